@@ -1,0 +1,1 @@
+"""All that touches the world or a user's code."""

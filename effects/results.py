@@ -1,0 +1,70 @@
+"""What the flow's code, or a person, did when asked: the results that `Done` carries."""
+
+from typing import TypeAlias
+
+from turnstep.effects.blocks import BlockSpec
+from turnstep.effects.models import ModelReply
+from turnstep.effects.value import Data, Value
+
+
+class Patch(Value, frozen=True):
+    """A shallow change to a bag of data."""
+
+    set: Data = {}
+    unset: tuple[str, ...] = ()
+
+
+class Activate(Value, frozen=True, tag="activate"):
+    block: BlockSpec
+
+
+class Deactivate(Value, frozen=True, tag="deactivate"):
+    name: str
+
+
+class Fill(Value, frozen=True, tag="fill"):
+    name: str
+    text: str
+
+
+BlockChange: TypeAlias = Activate | Deactivate | Fill
+
+
+class Changes(Value, frozen=True, tag="changes"):
+    """What a handler, hook or action did to its context. `local` is its own phase's bag."""
+
+    state: Patch | None = None
+    local: Patch | None = None
+    blocks: tuple[BlockChange, ...] = ()
+    transition: str | None = None
+
+
+class Rendered(Value, frozen=True, tag="rendered"):
+    """The text of each `ref` that was asked for. A missing one counts as blank."""
+
+    texts: dict[str, str] = {}
+
+
+class ToolOutput(Value, frozen=True, tag="output"):
+    """What a tool returned and wrote, and where it asks to move: to `go`, or `back`.
+
+    `local` is for the bag of the phase that offered the tool, `arrival` for the destination's.
+    """
+
+    content: str = ""
+    state: Patch | None = None
+    local: Patch | None = None
+    go: str | None = None
+    back: bool = False
+    arrival: Patch | None = None
+
+
+class Decision(Value, frozen=True, tag="decision"):
+    """A person's answer to `AskApproval`. `arguments`, if given, replace the model's."""
+
+    approve: bool
+    arguments: Data | None = None
+    reason: str = ""
+
+
+EffectResult: TypeAlias = ModelReply | Changes | Rendered | ToolOutput | Decision | None

@@ -1,0 +1,1 @@
+"""Multi-phase conversations with language models, decided by one pure reducer."""
