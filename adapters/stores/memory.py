@@ -1,0 +1,99 @@
+"""A store that lasts as long as the object does."""
+
+import heapq
+import threading
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+from returns.result import Success
+
+from turnstep.adapters.stores.outcomes import CONFLICT, OK, Outcome, lease_after, lease_refusal
+from turnstep.effects import Append, Listing, Page, Receipt, Snapshot
+
+
+class _Conversation(Struct):
+    nonce: str
+    updated: float
+    records: list[str] = []
+    receipts: dict[str, Receipt] = {}
+    snapshot: Snapshot | None = None
+    holder: str | None = None
+    expires: float = 0.0
+
+
+class MemoryStore:
+    """Journals in memory, which any number of runtimes may share, at once or in turn.
+
+    `clock` gives the seconds since 1970 by which leases run out.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
+        self._conversations: dict[str, _Conversation] = {}
+        self._specs: dict[str, str] = {}
+        # Runtimes that are used without asyncio each have a thread of their own.
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return "MemoryStore()"
+
+    async def append(self, write: Append) -> Outcome[None]:
+        with self._lock:
+            now = self._clock()
+            kept = self._conversations.get(write.conversation_id) or _Conversation(write.nonce, now)
+            if kept.nonce != write.nonce or len(kept.records) != write.at:
+                return CONFLICT
+            if (refusal := lease_refusal(write.lease, kept.holder, kept.expires, now)) is not None:
+                return refusal
+            kept.holder, kept.expires = lease_after(write.lease, kept.holder, kept.expires, now)
+            if write.records:
+                kept.records += write.records
+                kept.updated = now
+            for receipt in write.receipts:
+                kept.receipts[receipt.message_id] = receipt
+            kept.snapshot = write.snapshot or kept.snapshot
+            self._conversations[write.conversation_id] = kept
+            return OK
+
+    async def read(self, conversation_id: str, start: int, limit: int) -> Outcome[Page | None]:
+        with self._lock:
+            kept = self._conversations.get(conversation_id)
+            if kept is None:
+                return OK
+            records = tuple(kept.records[start : start + limit])
+            return Success(Page(kept.nonce, len(kept.records), records))
+
+    async def snapshot(self, conversation_id: str) -> Outcome[Snapshot | None]:
+        with self._lock:
+            kept = self._conversations.get(conversation_id)
+            return OK if kept is None else Success(kept.snapshot)
+
+    async def receipt(self, conversation_id: str, message_id: str) -> Outcome[Receipt | None]:
+        with self._lock:
+            kept = self._conversations.get(conversation_id)
+            return OK if kept is None else Success(kept.receipts.get(message_id))
+
+    async def put_spec(self, fingerprint: str, spec: str) -> Outcome[None]:
+        self._specs.setdefault(fingerprint, spec)
+        return OK
+
+    async def get_spec(self, fingerprint: str) -> Outcome[str | None]:
+        return Success(self._specs.get(fingerprint))
+
+    async def conversations(self, after: str, limit: int) -> Outcome[tuple[Listing, ...]]:
+        with self._lock:
+            ids = heapq.nsmallest(limit, (id for id in self._conversations if id > after))
+            return Success(tuple(self._listing(id) for id in ids))
+
+    async def erase(self, conversation_id: str) -> Outcome[bool]:
+        with self._lock:
+            return Success(self._conversations.pop(conversation_id, None) is not None)
+
+    async def aclose(self) -> None:
+        """There is nothing to let go of, and the journals stay for the next runtime."""
+
+    def _listing(self, id: str) -> Listing:
+        kept = self._conversations[id]
+        stalled = kept.holder is not None and kept.expires <= self._clock()
+        return Listing(id, len(kept.records), kept.updated, stalled)
