@@ -1,0 +1,120 @@
+"""What holds in each phase, worked out once from a spec's parts."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+from turnstep.effects import BlockSpec, Data, ToolSchema, Value
+from turnstep.kernel.parts import Edge, Member, Memory, PhaseSpec, ToolSpec
+
+_NO_ARGUMENTS: Data = {"type": "object", "properties": {}}
+
+_BACK = ToolSchema(
+    "go_back", "Return to what you and the user were doing before this.", _NO_ARGUMENTS
+)
+_ASIDE = ToolSchema(
+    "answer_off_topic",
+    "Call this when the user asks something that is outside the current task.",
+    _NO_ARGUMENTS,
+)
+
+
+class Offer(Value, frozen=True):
+    """A tool that a phase may offer: one of the author's, or one that the flow's shape implies.
+
+    `edges` are those that its name fires. `target` is where a jump leads.
+    """
+
+    kind: Literal["tool", "edge", "jump", "back", "aside"]
+    schema: ToolSchema
+    tool: ToolSpec | None = None
+    edges: tuple[Edge, ...] = ()
+    target: str = ""
+
+
+class Place(Value, frozen=True):
+    """A phase with all that bears on it. `automatic` are the edges that a condition fires."""
+
+    phase: PhaseSpec
+    member: Member
+    memory: Memory
+    base: tuple[BlockSpec, ...]
+    edges: tuple[Edge, ...]
+    automatic: tuple[Edge, ...]
+    offers: dict[str, Offer]
+
+
+def lay_out(
+    phases: Sequence[PhaseSpec],
+    edges: Sequence[Edge],
+    members: Mapping[str, Member],
+    memories: Mapping[str, Memory],
+) -> dict[str, Place]:
+    leaving: dict[str, list[Edge]] = {}
+    for edge in edges:
+        leaving.setdefault(edge.source, []).append(edge)
+    anywhere = [phase for phase in phases if phase.anywhere]
+    places = {}
+    for phase in phases:
+        member = members[phase.member]
+        own = tuple(leaving.get(phase.name, ()))
+        offers: dict[str, Offer] = {}
+        # The author's tools come first, and so replace implied ones of the same name.
+        for offer in (*_declared(phase, own), *_implied(phase, anywhere, members)):
+            offers.setdefault(offer.schema.name, offer)
+        places[phase.name] = Place(
+            phase,
+            member,
+            memories[phase.memory],
+            member.base_blocks if phase.base_blocks else (),
+            own,
+            tuple(edge for edge in own if edge.when is not None and not edge.tool_only),
+            offers,
+        )
+    return places
+
+
+def tool_name(text: str) -> str:
+    """The nearest name that every provider takes for a tool."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", text[:64]) or "unnamed"
+
+
+def short_name(phase: PhaseSpec) -> str:
+    """A phase's name within its own flow."""
+    return phase.name.removeprefix(f"{phase.member}.") if phase.member else phase.name
+
+
+def _declared(phase: PhaseSpec, edges: tuple[Edge, ...]) -> Iterator[Offer]:
+    def named(name: str) -> tuple[Edge, ...]:
+        return tuple(edge for edge in edges if edge.on == name)
+
+    for tool in phase.tools:
+        yield Offer("tool", tool.schema, tool, named(tool.name))
+    for edge in edges:
+        if edge.on is not None:
+            words = ": ".join(filter(None, (edge.label, edge.description)))
+            schema = ToolSchema(edge.on, words or f"Move on to {edge.target}.", _NO_ARGUMENTS)
+            yield Offer("edge", schema, edges=named(edge.on))
+
+
+def _implied(
+    phase: PhaseSpec, anywhere: Sequence[PhaseSpec], members: Mapping[str, Member]
+) -> Iterator[Offer]:
+    if phase.final:
+        return
+    member = members[phase.member]
+    for other in anywhere:
+        if other.member == phase.member and other.name != phase.name:
+            name = short_name(other)
+            yield _jump(f"to_{name}", other.description or f"Turn to {name}.", other.name)
+    if phase.anywhere:
+        yield Offer("back", _BACK)
+    for name in member.handoff_to:
+        words = f"Hand the conversation over to {name}. {members[name].description}"
+        yield _jump(f"handoff_to_{name}", words.strip(), members[name].entry)
+    if member.hybrid:
+        yield Offer("aside", _ASIDE)
+
+
+def _jump(name: str, description: str, target: str) -> Offer:
+    return Offer("jump", ToolSchema(tool_name(name), description, _NO_ARGUMENTS), target=target)

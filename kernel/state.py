@@ -1,0 +1,174 @@
+"""A conversation's state.
+
+`State` and its `Progress` are frozen. Each has a mutable base with the same fields, so that
+`step` can work on a private copy by plain assignment. Everything inside them is immutable or, like
+the dicts, replaced and never changed.
+"""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from turnstep.effects import (
+    BlockSpec,
+    Data,
+    Ending,
+    Message,
+    Patch,
+    Summarize,
+    Task,
+    ToolOutput,
+    Usage,
+    Value,
+)
+from turnstep.kernel.events import Input
+from turnstep.kernel.history import History
+from turnstep.kernel.spec import FlowSpec
+
+Status: TypeAlias = Literal["new", "idle", "busy", "parked", "ended"]
+
+Stage: TypeAlias = Literal[
+    "",
+    "leave",
+    "enter",
+    "handle",
+    "settle",
+    "act",
+    "route",
+    "speak",
+    "gather",
+    "review",
+    "review_flow",
+    "resume",
+    "finish",
+    "close",
+]
+"""What the open turn does next, once nothing is pending. It is empty between turns."""
+
+
+class Move(Value, frozen=True):
+    """A transition that has been asked for. `arrival` is for the target's own data."""
+
+    target: str
+    arrival: Patch | None = None
+    back: bool = False
+
+
+class Checkpoint(Value, frozen=True):
+    """A transition under way, and all that it puts back if it fails."""
+
+    move: Move
+    phase: str | None
+    data: Data
+    locals: dict[str, Data]
+    blocks: tuple[BlockSpec, ...]
+    fills: dict[str, str]
+
+
+class Call(Value, frozen=True):
+    """A tool call of the latest reply. It waits on `task`, or has an `output` or an `error`."""
+
+    id: str
+    name: str
+    task: str = ""
+    output: ToolOutput | None = None
+    error: str = ""
+    note: str = ""
+
+
+class Due(Value, frozen=True):
+    """An action that is yet to run."""
+
+    phase: str
+    name: str
+
+
+class Queued(Value, frozen=True):
+    seq: int
+    event: Input
+
+
+class Work(Struct, omit_defaults=True):
+    """The open turn, or what is left of one that failed."""
+
+    stage: Stage = ""
+    cause: int = 0
+    message_id: str | None = None
+    wants_reply: bool = False
+
+    # The turn's messages join a memory when it closes. `left` has, for each memory that the turn
+    # has moved out of, how many of them there were by then.
+    messages: tuple[Message, ...] = ()
+    left: tuple[tuple[str, int], ...] = ()
+
+    move: Move | None = None
+    checkpoint: Checkpoint | None = None
+    due: tuple[Due, ...] = ()
+    calls: tuple[Call, ...] = ()
+    aside: bool = False  # the next reply answers an off-topic question
+    quiet: bool = False
+
+    # What to report in the turn's next outcome.
+    said: tuple[str, ...] = ()
+    usage: Usage | None = None
+    ending: Ending = "complete"
+
+    replied: bool = False
+    reviewed: bool = False
+    retry_from: Stage = ""
+
+    model_calls: int = 0
+    transitions: int = 0
+    handoffs: int = 0
+    empty_replies: int = 0
+    overflows: int = 0
+    floor: int = 0  # after an overflow, the number of the first message that the view may hold
+
+
+class Progress(Work, frozen=True):  # type: ignore[misc]
+    pass
+
+
+IDLE = Progress()
+
+
+class Fields(Struct, omit_defaults=True):
+    spec: FlowSpec
+    seq: int = 0  # how many events have been accepted
+    nonce: str = ""
+    prompt_only: bool = False
+    ended: bool = False
+
+    phase: str | None = None  # None until a phase has been entered
+    turn: int = 0  # how many messages the user has sent since the start
+    user_spoke: bool = False  # since the phase was entered
+    returns: tuple[str, ...] = ()  # where each open digression goes back to
+
+    data: Data = {}
+    locals: dict[str, Data] = {}
+    blocks: tuple[BlockSpec, ...] = ()  # the active ones, in order of activation
+    fills: dict[str, str] = {}
+    spent: tuple[str, ...] = ()  # the `once` tools that may not run again
+
+    memory: str = "main"
+    histories: dict[str, History] = {}
+    refusals: int = 0  # how many requests in a row the provider has refused
+    usage: Usage = Usage()
+
+    unsaid: tuple[str, ...] = ()  # the phases whose `say` is yet to be delivered
+    owed: tuple[Due, ...] = ()  # the turn-end actions that wait for a reply
+    queue: tuple[Queued, ...] = ()
+    awaited: tuple[Task, ...] = ()  # what the open turn waits for
+    background: tuple[Summarize, ...] = ()
+    progress: Work = IDLE
+
+
+class State(Fields, frozen=True):  # type: ignore[misc]
+    """All that `step` remembers of a conversation."""
+
+    progress: Progress = IDLE
+
+
+def initial_state(spec: FlowSpec) -> State:
+    """A conversation that has not started."""
+    return State(spec)
