@@ -1,0 +1,161 @@
+"""A model that runs in this process, on mistral.rs, and needs no key."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from msgspec import convert, json
+from msgspec.structs import replace
+from returns.result import Failure, Result, Success
+
+from turnstep.adapters.errors import SetupError, missing_extra
+from turnstep.adapters.models import local_files, wire_chat
+from turnstep.adapters.models.failures import Complaint, quote
+from turnstep.adapters.models.opaque import seal, without_opaque
+from turnstep.adapters.models.wire import Garbled
+from turnstep.effects import Data, ModelReply, OnText, Problem, Request
+
+# Thinking would use up a short reply, and a small model can ramble until its context is full.
+_DEFAULTS: Data = {"enable_thinking": False, "max_tokens": 512}
+_QUANTIZE_ABOVE_BYTES = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class _Engine:
+    runner: Any
+    takes_tools: bool
+
+
+# Weights take gigabytes and many seconds, so each model is loaded once and kept.
+_engines: dict[str, Future[_Engine]] = {}
+_engines_lock = threading.Lock()
+
+
+class LocalModel:
+    """`local:SOURCE`: a safetensors model, by its Hugging Face id or its folder.
+
+    `params` are arguments of mistral.rs's `ChatCompletionRequest`, such as `temperature`.
+    """
+
+    def __init__(
+        self,
+        source: str = local_files.SMALL,
+        *,
+        params: Data | None = None,
+        on_status: Callable[[str], None] | None = None,
+    ) -> None:
+        if not (find_spec("mistralrs") and find_spec("huggingface_hub")):
+            raise missing_extra("local", "A local model")
+        self.name = f"local:{source}"
+        self._source = source
+        self._params = params or {}
+        self._on_status = on_status
+
+    async def load(self) -> None:
+        """Download and load the model, unless that is done. Raises `SetupError`."""
+        await self._engine()
+
+    async def complete(
+        self, request: Request, params: Data, on_text: OnText | None
+    ) -> Result[ModelReply, Problem]:
+        request = without_opaque(request)
+        try:
+            engine = await self._engine()
+            chat = self._chat_request(engine, request, _DEFAULTS | self._params | params)
+            reply = await _generate(engine, chat, on_text)
+        except SetupError as error:
+            return Failure(Problem("invalid", str(error)))
+        except Garbled as error:
+            return Failure(Problem("passing", f"The reply of {self.name} is unusable: {error}."))
+        except Complaint as complaint:
+            words = f"{self.name} failed: {quote(complaint.words)}"
+            return Failure(Problem(complaint.kind, words))
+        return Success(seal(replace(reply, model=self.name), request, self.name, lambda *_: ""))
+
+    async def _engine(self) -> _Engine:
+        loop = asyncio.get_running_loop()
+
+        def on_status(text: str) -> None:
+            # Loading holds the GIL, so a line that is not shown first would come too late.
+            if self._on_status and not loop.is_closed():
+                shown = threading.Event()
+                loop.call_soon_threadsafe(self._on_status, text)
+                loop.call_soon_threadsafe(shown.set)
+                shown.wait(timeout=1)
+
+        with _engines_lock:
+            loading = _engines.get(self._source)
+            if loading is None or (loading.done() and loading.exception()):
+                loading = _engines[self._source] = _load_in_background(self._source, on_status)
+        return loading.result() if loading.done() else await asyncio.wrap_future(loading)
+
+    def _chat_request(self, engine: _Engine, request: Request, params: Data) -> object:
+        from mistralrs import ChatCompletionRequest, ToolChoice
+
+        if request.tools and not engine.takes_tools:
+            raise SetupError(
+                f"{self.name} cannot call tools: its chat template leaves them out. "
+                f"Use local:{local_files.LARGE} or a hosted model."
+            )
+        body = wire_chat.body("default", request, {})
+        for message in body["messages"]:
+            message["content"] = message["content"] or ""  # mistral.rs takes no null here.
+        if tools := body.pop("tools", None):
+            body["tool_schemas"] = [json.encode(tool).decode() for tool in tools]
+            body["tool_choice"] = ToolChoice.Auto
+        try:
+            return ChatCompletionRequest(**body, **params, stream=True)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise SetupError(f"{self.name} does not take these params: {error}") from None
+
+
+async def _generate(engine: _Engine, chat: object, on_text: OnText | None) -> ModelReply:
+    """Cancelling this drops the stream, and that makes the engine stop."""
+    reader = wire_chat.ChatReader()
+    chunks = _chunks(engine, chat)
+    while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
+        if (fragment := reader.read_chunk(chunk)) and on_text:
+            on_text(fragment)
+    return reader.reply()
+
+
+def _chunks(engine: _Engine, chat: object) -> Iterator[wire_chat.Chunk]:
+    try:
+        for chunk in engine.runner.send_chat_completion_request(chat):
+            yield convert(chunk, wire_chat.Chunk, from_attributes=True)
+    except ValueError as error:
+        raise Complaint(str(error), 400) from None
+
+
+def _load_in_background(source: str, on_status: Callable[[str], None]) -> Future[_Engine]:
+    loading: Future[_Engine] = Future()
+    loading.set_running_or_notify_cancel()  # So that one caller's leaving cancels it for no other.
+
+    def run() -> None:
+        try:
+            loading.set_result(_load(source, on_status))
+        except SetupError as error:
+            loading.set_exception(error)
+        except BaseException as error:  # A panic in the engine is no Exception.
+            loading.set_exception(SetupError(f"Could not load {source}: {quote(str(error))}"))
+
+    # A daemon, so that Ctrl-C need not wait for a download to end.
+    threading.Thread(target=run, name="turnstep-load-model", daemon=True).start()
+    return loading
+
+
+def _load(source: str, on_status: Callable[[str], None]) -> _Engine:
+    os.environ.setdefault("RUST_LOG", "off")  # Or it logs to standard output.
+    from mistralrs import ModelDType, Runner, Which
+
+    folder = local_files.find(source, on_status)
+    on_status(f"Loading {source}")
+    large = local_files.weights_size(folder) > _QUANTIZE_ABOVE_BYTES
+    which: Any = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)  # A CPU is slow at bf16.
+    runner = Runner(which, token_source="none", in_situ_quant="Q8_0" if large else None)
+    return _Engine(runner, local_files.takes_tools(folder))

@@ -1,0 +1,260 @@
+"""Anthropic's Messages format. No I/O."""
+
+import hashlib
+
+from msgspec import Struct, convert, json
+
+from turnstep.adapters.models.wire import (
+    Garbled,
+    Paragraphs,
+    Reported,
+    Wire,
+    declare,
+    portable_id,
+    portable_name,
+    usable_params,
+)
+from turnstep.effects import (
+    Data,
+    Json,
+    Message,
+    ModelReply,
+    Opaque,
+    Part,
+    Request,
+    Stop,
+    Text,
+    ToolCall,
+    ToolResult,
+    ToolSchema,
+    Usage,
+)
+
+MAX_TOKENS = 8192
+"""The API requires a cap, and counts thinking against it."""
+
+_STOPS: dict[str, Stop] = {
+    "max_tokens": "cut_off",
+    "model_context_window_exceeded": "cut_off",
+    "pause_turn": "cut_off",
+    "refusal": "refused",
+}
+
+
+def body(model: str, request: Request, params: Data) -> Data:
+    messages: list[Data] = [{"role": m.role, "content": _blocks(m)} for m in request.messages]
+    system: list[Data] = (
+        [{"type": "text", "text": request.system}] if request.system.strip() else []
+    )
+    tools = _tools(request)
+    if "cache_control" not in params:
+        # A prefix is tools, system, messages: each mark outlives a change in what follows it.
+        for blocks in (tools, system, messages[-1]["content"]):
+            if blocks:
+                blocks[-1] = blocks[-1] | {"cache_control": {"type": "ephemeral"}}
+
+    sent: Data = {"model": model, "max_tokens": MAX_TOKENS, "messages": messages}
+    if system:
+        sent["system"] = system
+    if tools:
+        sent["tools"] = tools
+    if tools and not request.tools:
+        sent["tool_choice"] = {"type": "none"}
+    return sent | usable_params(params, request)
+
+
+def context(request: Request, length: int) -> str:
+    """Thinking is bound to the system prompt, the tools and every message before it."""
+    said = [
+        [part for part in message.parts if not isinstance(part, Opaque)]
+        for message in request.messages[:length]
+    ]
+    return hashlib.sha256(json.encode([request.system, _tools(request), said])).hexdigest()[:16]
+
+
+def _tools(request: Request) -> list[Data]:
+    """Gateways refuse calls in the history when no tool is declared, so those are, but paused."""
+    tools = request.tools or [
+        ToolSchema(name, "", {})
+        for name in sorted({portable_name(c.name) for m in request.messages for c in m.calls})
+    ]
+    return [declare(tool, "input_schema") for tool in tools]
+
+
+def _blocks(message: Message) -> list[Data]:
+    parts = list(message.parts)
+    while parts and isinstance(parts[-1], Opaque):  # A message may not end on thinking.
+        parts.pop()
+    return [_block(part) for part in parts]
+
+
+def _block(part: Part) -> Data:
+    match part:
+        case Text():
+            return {"type": "text", "text": part.text}
+        case ToolCall():
+            return {
+                "type": "tool_use",
+                "id": portable_id(part.id),
+                "name": portable_name(part.name),
+                "input": json.decode(part.arguments),
+            }
+        case ToolResult():
+            block: Data = {"type": "tool_result", "tool_use_id": portable_id(part.call_id)}
+            content = part.content if part.content.strip() else ""
+            if part.is_error:
+                return block | {"content": content or "Error", "is_error": True}
+            return block | {"content": content}
+        case Opaque():
+            return dict(part.data)
+
+
+class _Block(Struct):
+    type: str
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    data: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Json = None
+
+
+class _Delta(Struct):
+    text: str = ""
+    thinking: str = ""
+    partial_json: str = ""
+    signature: str = ""
+    stop_reason: str | None = None
+
+
+class _Details(Struct):
+    thinking_tokens: int | None = None
+
+
+class _Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    output_tokens_details: _Details | None = None
+
+
+class _Message(Struct):
+    content: list[_Block] | None = None
+    stop_reason: str | None = None
+    usage: _Usage | None = None
+    error: Json = None
+
+
+class _Event(Struct):
+    type: str = ""
+    index: int = 0
+    message: _Message | None = None
+    content_block: _Block | None = None
+    delta: _Delta | None = None
+    usage: _Usage | None = None
+
+
+class MessagesReader:
+    def __init__(self) -> None:
+        self.finished = False
+        self._paragraphs = Paragraphs()
+        self._blocks: dict[int, tuple[_Block, list[str]]] = {}
+        self._stop_reason = ""
+        self._usage: _Usage | None = None
+
+    def read_event(self, data: str) -> str:
+        if data == "[DONE]":  # Some gateways add it.
+            return ""
+        raw = json.decode(data, type=Data)
+        if raw.get("type") == "error" or raw.get("error"):
+            raise Reported(raw.get("error") or raw)
+        if not str(raw.get("type")).startswith(("message_", "content_block_")):
+            return ""
+        event = convert(raw, _Event)
+        match event.type:
+            case "message_start" if event.message:
+                self._count(event.message.usage)
+            case "content_block_start" if event.content_block:
+                self._blocks[event.index] = (event.content_block, [])
+                return self._paragraphs.add(event.index, event.content_block.text or "")
+            case "content_block_delta" if event.delta:
+                return self._extend(event.index, event.delta)
+            case "message_delta" if event.delta:
+                self._stop_reason = event.delta.stop_reason or self._stop_reason
+                self._count(event.usage)
+            case "message_stop":
+                self.finished = True
+        return ""
+
+    def read_body(self, body: bytes) -> None:
+        message = json.decode(body, type=_Message)
+        if message.error:
+            raise Reported(message.error)
+        self._blocks = {index: (block, []) for index, block in enumerate(message.content or ())}
+        self._stop_reason = message.stop_reason or ""
+        self._count(message.usage)
+        self.finished = message.content is not None
+
+    def _extend(self, index: int, delta: _Delta) -> str:
+        if index not in self._blocks:
+            raise Garbled(f"it continues block {index}, which it never began")
+        block, fragments = self._blocks[index]
+        fragments.append(delta.text + delta.thinking + delta.partial_json)
+        block.signature = delta.signature or block.signature
+        return self._paragraphs.add(index, delta.text)
+
+    def _count(self, usage: _Usage | None) -> None:
+        """Counts are running totals, and a later event may leave some of them out."""
+        if usage is None:
+            return
+        self._usage = self._usage or _Usage()
+        for name in _Usage.__struct_fields__:
+            if count := getattr(usage, name):
+                setattr(self._usage, name, count)
+
+    def reply(self) -> ModelReply:
+        reason = self._stop_reason
+        if not (reason or self.finished):
+            raise Garbled("it ended before the reply did")
+        if reason == "schema_enforcement_failed":
+            raise Garbled(f"the server gave up on the reply ({reason})")
+        parts = [_part(block, "".join(fragments)) for block, fragments in self._blocks.values()]
+        stop = _STOPS.get(reason, "complete")
+        return ModelReply(
+            tuple([part for part in parts if part]),
+            stop,
+            _usage(self._usage) if self._usage else None,
+            raw_stop="" if stop == "complete" else reason,
+        )
+
+
+def _part(block: _Block, streamed: str) -> Part | None:
+    match block.type:
+        case "text" if text := (block.text or "") + streamed:
+            return Text(text)
+        case "tool_use":
+            arguments = streamed or json.encode(block.input or {}).decode()
+            return ToolCall(block.id or "", block.name or "", arguments)
+        case "thinking":
+            thinking, signature = (block.thinking or "") + streamed, block.signature or ""
+            return Opaque("", {"type": "thinking", "thinking": thinking, "signature": signature})
+        case "redacted_thinking":
+            return Opaque("", {"type": "redacted_thinking", "data": block.data})
+    return None
+
+
+def _usage(usage: _Usage) -> Usage:
+    read = usage.cache_read_input_tokens or 0
+    written = usage.cache_creation_input_tokens or 0
+    return Usage(
+        input=(usage.input_tokens or 0) + read + written,
+        output=usage.output_tokens or 0,
+        cache_read=read,
+        cache_write=written,
+        reasoning=(usage.output_tokens_details or _Details()).thinking_tokens or 0,
+    )
+
+
+MESSAGES = Wire("/v1/messages", body, MessagesReader, context)
