@@ -117,11 +117,12 @@ def _append(write: Append, db: Connection) -> Outcome[None]:
             *lease_after(write.lease, holder, expires, now),
         )
         if key is None:
-            key = db.execute(
+            db.execute(
                 "INSERT INTO turnstep_conversations (length, updated, holder, expires, id, nonce)"
                 " VALUES (?, ?, ?, ?, ?, ?)",
                 (*head, write.conversation_id, nonce),
-            ).lastrowid
+            )
+            key = int(db.execute("SELECT last_insert_rowid()").fetchone()[0])
         else:
             db.execute(
                 "UPDATE turnstep_conversations"
@@ -139,7 +140,9 @@ def _insert_contents(write: Append, key: int, db: Connection) -> None:
     )
     for receipt in write.receipts:
         db.execute(
-            "INSERT OR REPLACE INTO turnstep_receipts VALUES (?, ?, ?, ?)",
+            "INSERT INTO turnstep_receipts VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (conversation, message_id)"
+            " DO UPDATE SET seq = excluded.seq, answer = excluded.answer",
             (key, receipt.message_id, receipt.seq, receipt.answer),
         )
     if write.snapshot is not None:

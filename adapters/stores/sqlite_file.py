@@ -137,10 +137,7 @@ def _holds_store(db: sqlite3.Connection, path: Path) -> bool:
     if not tables:
         return False
     found = {table: _columns(db, table) if table in _TABLES else set() for (table,) in tables}
-    versions = []
-    if "version" in found.get("turnstep_schema", ()):
-        versions = [version for (version,) in db.execute("SELECT version FROM turnstep_schema")]
-    schema.check(str(path), versions, found, _TABLES)
+    schema.check(str(path), found, _TABLES, db.execute)
     return True
 
 
@@ -151,8 +148,6 @@ def _columns(db: sqlite3.Connection, table: str) -> set[str]:
 def _make_tables(db: sqlite3.Connection, path: Path) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
-        if _holds_store(db, path):  # Another process came first.
-            return
-        for table, parts in _TABLES.items():
-            db.execute(f"CREATE TABLE {table} ({', '.join(parts)})")
-        db.execute("INSERT INTO turnstep_schema VALUES (?)", (schema.VERSION,))
+        if not _holds_store(db, path):  # Another process may have come first.
+            for statement in schema.statements(_TABLES):
+                db.execute(statement)
