@@ -114,4 +114,4 @@ def sql(url, statement, parameters=None):
 
     with psycopg.connect(url, autocommit=True) as db:
         cursor = db.execute(statement, parameters)
-        return cursor.fetchall() if cursor.description else []
+        return cursor.fetchall() if cursor.description is not None else []
