@@ -43,7 +43,13 @@ _OVERFLOW = _any_of(
     "request.too.large",
 )
 _REFUSED = _any_of(
-    "content.filter", "content.policy", "content management policy", "invalid_prompt", "PROHIBITED_"
+    "content.filter",
+    "content.policy",
+    "content management policy",
+    "invalid_prompt",
+    "bio_policy",
+    "policy_violation",
+    "PROHIBITED_",
 )
 _INVALID = _any_of("invalid_request", "not_found", "INVALID_ARGUMENT", "permission_error")
 _STALE_OPAQUE = _any_of(

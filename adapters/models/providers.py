@@ -66,8 +66,7 @@ class AnthropicModel(HostedModel):
     key_variable = "ANTHROPIC_API_KEY"
 
     def _headers(self) -> dict[str, str]:
-        # Every compatible gateway knows this version, and it lets older models take a temperature.
-        version = {"anthropic-version": "2023-06-01"}
+        version = {"anthropic-version": "2026-10-21"}
         return version | {"x-api-key": self._key} if self._key else version
 
     def _complete_url(self, url: str) -> str:

@@ -1,0 +1,43 @@
+"""Small requests, and a model name for each way of speaking."""
+
+from turnstep.effects import Message, Request, Text, ToolCall, ToolResult, ToolSchema
+
+CHAT, RESPONSES, MESSAGES = "openai-chat:gpt", "openai:gpt", "anthropic:claude"
+GEMINI, OLLAMA, MISTRAL = "gemini:gemini-3", "ollama:llama", "openai-chat:mistral-small"
+PROTOCOLS = [CHAT, RESPONSES, MESSAGES]
+EVERY_MODEL = [*PROTOCOLS, GEMINI, OLLAMA, MISTRAL]
+
+LOOKUP = ToolSchema(
+    "lookup",
+    "Find an order.",
+    {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]},
+)
+
+
+def user(text):
+    return Message("user", (Text(text),))
+
+
+def assistant(text):
+    return Message("assistant", (Text(text),))
+
+
+HELLO = Request("Be brief.", (user("Hello"),))
+WITH_TOOLS = Request("Be brief.", (user("Where is order 7?"),), (LOOKUP,))
+AFTER_A_CALL = Request(
+    "Be brief.",
+    (
+        user("Where is order 7?"),
+        Message("assistant", (Text("One moment."), ToolCall("call_1", "lookup", '{"order":7}'))),
+        Message("user", (ToolResult("call_1", "lookup", "Shipped."),)),
+    ),
+    (LOOKUP,),
+)
+
+
+def continued(request, reply):
+    """The next request: the reply, and then its calls' results or more from the user."""
+    results = tuple(ToolResult(call.id, call.name, "Done.") for call in reply.calls)
+    answer = Message("user", results) if results else user("Go on.")
+    messages = (*request.messages, Message("assistant", reply.parts), answer)
+    return Request(request.system, messages, request.tools)
