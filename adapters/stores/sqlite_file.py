@@ -15,6 +15,9 @@ from turnstep.effects import StoreProblem
 # needs no index, a commit touches one page of it, and a conversation's records lie together.
 SEQ_BITS = 32
 
+# Half the usual size: a commit writes whole pages, and a record is a few hundred bytes.
+PAGE_BYTES = 2048
+
 _TABLES = {
     "turnstep_schema": ("version INTEGER NOT NULL",),
     "turnstep_conversations": (
@@ -55,6 +58,7 @@ def connect(path: Path, *, create: bool, synchronous: str) -> sqlite3.Connection
         holds_store = _holds_store(db, path)
         if not holds_store and not create:
             raise schema.absent(str(path))
+        db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
         db.execute(f"PRAGMA synchronous = {synchronous}")
         db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
         if create and os.access(path, os.W_OK):

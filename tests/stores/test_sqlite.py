@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from tests.stores.writes import full_write, problem, records, write
 from turnstep.adapters.stores.outcomes import OK
 from turnstep.adapters.stores.sqlite import SqliteStore
+from turnstep.adapters.stores.sqlite_file import PAGE_BYTES
 from turnstep.effects import Snapshot
 
 
@@ -78,8 +79,8 @@ def foreign(path):
 def overwrite_the_records(path):
     [(page,)] = sql(path, "SELECT rootpage FROM sqlite_master WHERE name = 'turnstep_records'")
     with path.open("r+b") as file:
-        file.seek((page - 1) * 4096)
-        file.write(b"\xff" * 4096)
+        file.seek((page - 1) * PAGE_BYTES)
+        file.write(b"\xff" * PAGE_BYTES)
 
 
 def running(statement):
