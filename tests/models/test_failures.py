@@ -1,0 +1,256 @@
+"""How providers' errors are sorted, what they say, and what is tried next."""
+
+import asyncio
+import logging
+import socket
+from types import SimpleNamespace
+
+import pytest
+from returns.result import Failure, Success
+
+from tests.models.samples import CHAT, GEMINI, HELLO, MESSAGES, PROTOCOLS, RESPONSES
+from tests.models.strict_server import KEY, Raw
+from turnstep.adapters.models import Models, calling
+from turnstep.adapters.models.failures import Complaint
+from turnstep.effects import Model, ModelReply, Problem
+
+each_protocol = pytest.mark.parametrize("name", PROTOCOLS)
+BAD_GATEWAY = Raw(b"<html><h1>502 Bad Gateway</h1></html>", 502, {"content-type": "text/html"})
+
+
+def error(message="No.", **fields):
+    return {"error": {"message": message, **fields}}
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The waits between tries, which take no time."""
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(calling, "asyncio", SimpleNamespace(sleep=sleep))
+    return waits
+
+
+@each_protocol
+async def test_429_waits_as_long_as_it_is_told(models, server, waits, name):
+    server.script(Raw(error(), 429, {"retry-after": "7"}), "At last.")
+    assert (await models.call(Model(name), HELLO)).unwrap().text == "At last."
+    assert waits == [7]
+
+
+async def test_a_wait_too_long_for_a_conversation_is_reported_instead(models, server, waits):
+    server.script(Raw(error(), 429, {"retry-after": "3600"}))
+    problem = (await models.call(Model(CHAT), HELLO)).failure()
+    assert (problem.kind, problem.retry_after, waits) == ("passing", 3600, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        (CHAT, error(type="insufficient_quota")),
+        (RESPONSES, error(code="credit_balance_exhausted")),
+        (RESPONSES, error(code="project_spend_limit_exceeded")),
+        (RESPONSES, error(code="organization_usage_limit_exceeded")),
+        (MESSAGES, error(details={"error_code": "enforced_spend_limit_reached"})),
+        (GEMINI, [error(details=[{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}])]),
+    ],
+)
+async def test_429_for_quota_is_not_tried_again(models, server, name, body):
+    server.script(Raw(body, 429, {"retry-after": "0"}))
+    problem = (await models.call(Model(name), HELLO)).failure()
+    assert (problem.kind, len(server.requests)) == ("authentication", 1)
+    assert "No. Check the credit" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [
+        (CHAT, "OPENAI_API_KEY"),
+        (RESPONSES, "OPENAI_API_KEY"),
+        (MESSAGES, "ANTHROPIC_API_KEY"),
+        (GEMINI, "GEMINI_API_KEY"),
+    ],
+)
+async def test_401_names_the_variable_and_not_the_key(models, server, monkeypatch, name, variable):
+    monkeypatch.setenv(variable, "sk-wrong-secret")
+    problem = (await models.call(Model(name), HELLO)).failure()
+    assert (problem.kind, len(server.requests)) == ("authentication", 1)
+    assert variable in problem.message
+    assert "secret" not in problem.message
+
+
+@each_protocol
+async def test_an_html_502_is_tried_again(models, server, name):
+    server.script(BAD_GATEWAY, BAD_GATEWAY, "Back again.")
+    assert (await models.call(Model(name), HELLO)).unwrap().text == "Back again."
+
+
+async def test_waits_double_up_to_a_cap_and_the_tries_run_out(models, server, waits, monkeypatch):
+    monkeypatch.setattr(calling, "FIRST_WAIT", 0.5)
+    server.otherwise = lambda _: BAD_GATEWAY
+    problem = (await models.call(Model(CHAT, retries=6), HELLO)).failure()
+    for wait, most in zip(waits, [0.5, 1, 2, 4, 8, 8], strict=True):
+        assert 0.75 * most <= wait <= most
+    assert len(server.requests) == 7
+    assert problem.message.endswith("answered with HTTP 502.")
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "kind"),
+    [
+        (400, error(code="context_length_exceeded"), "overflow"),
+        (400, error("prompt is too long: 210000 tokens > 200000 maximum"), "overflow"),
+        (500, error(code=500, type="exceed_context_size_error"), "overflow"),
+        (400, [error("The input token count (9) exceeds the maximum number")], "overflow"),
+        (400, {"message": "This model's maximum context length is 4096 tokens."}, "overflow"),
+        (429, error("Request too large for gpt on tokens per min"), "overflow"),
+        (413, "<html>", "overflow"),
+        (400, error(code="content_filter"), "refused"),
+        (400, error(code="invalid_prompt"), "refused"),
+        (400, error("Output blocked by content filtering policy"), "refused"),
+        (400, error("temperature: Extra inputs are not permitted"), "invalid"),
+        (404, error("model 'gtp' not found"), "invalid"),
+        (400, [error("API key not valid. Please pass a valid API key.")], "authentication"),
+        (400, error("Your credit balance is too low"), "authentication"),
+        (402, {}, "authentication"),
+        (403, error(), "authentication"),
+        (429, error("Check your plan and billing details.", quotaId="PerMinute"), "passing"),
+        (408, "", "passing"),
+        (409, None, "passing"),
+        (529, error(type="overloaded_error"), "passing"),
+    ],
+)
+def test_errors_are_sorted_by_what_can_be_done(status, body, kind):
+    assert Complaint(body, status).kind == kind
+
+
+def test_the_servers_own_advice_on_retrying_counts():
+    assert Complaint({}, 400, {"x-should-retry": "true"}).kind == "passing"
+    assert Complaint({}, 500, {"x-should-retry": "false"}).kind == "invalid"
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "seconds"),
+    [
+        ({"retry-after-ms": "250", "retry-after": "9"}, {}, 0.25),
+        ({"retry-after": "1.5"}, {}, 1.5),
+        ({"retry-after": "Thu, 01 Jan 1970 00:02:00 GMT"}, {}, 20),
+        ({"retry-after": "Thu, 01 Jan 1970 00:00:00 GMT"}, {}, 0),
+        ({}, [error(details=[{"retryDelay": "12s"}])], 12),
+        *[({"retry-after": junk}, {}, None) for junk in ("soon", "nan", "inf", "")],
+    ],
+)
+def test_each_form_of_wait_hint(headers, body, seconds):
+    assert Complaint(body, 429, headers).retry_after(now=100) == seconds
+
+
+async def test_a_providers_words_come_without_keys_or_escapes(models, server, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    server.otherwise = lambda _: Raw(error(f"Bad \x1b[2J\x00 header:\nBearer {KEY}"), 500)
+    problem = (await models.call(Model(CHAT, fallback=MESSAGES), HELLO)).failure()
+    assert "Bad [2J header: Bearer [key]" in problem.message
+    assert "Falling back" in caplog.text
+    assert KEY not in problem.message + caplog.text
+
+
+async def test_an_unreachable_server_is_named_without_its_password(models, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://me:secret@{host}/secret/v1")
+        problem = (await models.call(Model(CHAT), HELLO)).failure()
+    assert problem.kind == "passing"
+    assert host in problem.message
+    assert "OPENAI_BASE_URL" in problem.message
+    assert "secret" not in problem.message
+
+
+async def test_a_redirect_is_not_followed_with_the_key(models, server):
+    server.script(Raw(b"", 307, {"location": f"{server.url}/v1/messages"}))
+    problem = (await models.call(Model(MESSAGES), HELLO)).failure()
+    assert (problem.kind, len(server.requests)) == ("invalid", 1)
+    assert "ANTHROPIC_BASE_URL" in problem.message
+
+
+async def test_each_fallback_has_its_own_tries_and_params(models, server):
+    server.script(BAD_GATEWAY, BAD_GATEWAY, Raw(error(), 404), "Third time lucky.")
+    second = Model(RESPONSES, {"top_p": 0.5}, fallback=MESSAGES)
+    reply = (await models.call(Model(CHAT, retries=1, fallback=second), HELLO)).unwrap()
+    assert (reply.text, reply.model) == ("Third time lucky.", MESSAGES)
+    assert [(r.protocol, "top_p" in r.body) for r in server.requests] == [
+        ("chat", False),
+        ("chat", False),
+        ("responses", True),
+        ("messages", False),
+    ]
+
+
+async def test_when_the_fallback_fails_too_both_are_named(models, server):
+    server.script(BAD_GATEWAY, Raw(error("Gone"), 404))
+    problem = (await models.call(Model(CHAT, retries=0, fallback=MESSAGES), HELLO)).failure()
+    assert all(words in problem.message for words in (CHAT, "502", MESSAGES, "Gone"))
+
+
+@pytest.mark.parametrize("code", ["context_length_exceeded", "content_filter"])
+async def test_an_overflow_or_refusal_goes_straight_to_the_kernel(models, server, code):
+    server.script(Raw(error(code=code), 400))
+    assert isinstance(await models.call(Model(CHAT, fallback=MESSAGES), HELLO), Failure)
+    assert len(server.requests) == 1
+
+
+class Fake:
+    def __init__(self, *acts):
+        self.acts = list(acts)
+
+    async def complete(self, request, params, on_text):
+        return await self.acts.pop(0)()
+
+
+async def hello():
+    await asyncio.sleep(0)
+    return Success(ModelReply.of("Hello"))
+
+
+async def test_a_users_adapter_is_timed_and_tried_again():
+    async def busy():
+        return Failure(Problem("passing", "Busy."))
+
+    models = Models(Fake(asyncio.Event().wait, busy, hello, asyncio.Event().wait))
+    assert (await models.call(Model(CHAT, timeout=0.05), HELLO)).unwrap().text == "Hello"
+    problem = (await models.call(Model(CHAT, timeout=0.05, retries=0), HELLO)).failure()
+    assert problem.kind == "timeout"
+    assert "Fake did not finish its reply within 0.05 seconds" in problem.message
+
+
+async def test_an_adapters_own_timeout_works_inside_ours():
+    async def impatient():
+        try:
+            async with asyncio.timeout(0.01):
+                await asyncio.Event().wait()
+        except TimeoutError:
+            return await hello()
+
+    assert (await Models(Fake(impatient)).call(None, HELLO)).unwrap().text == "Hello"
+
+
+@pytest.mark.parametrize("waits_first", [False, True])
+async def test_a_users_adapter_that_raises_becomes_a_problem(waits_first):
+    async def broken():
+        if waits_first:
+            await asyncio.sleep(0)
+        raise KeyError("choices")
+
+    problem = (await Models(Fake(broken)).call(None, HELLO)).failure()
+    assert problem == Problem("error", "Fake raised KeyError: 'choices'")
+
+
+@pytest.mark.parametrize("wrong", [None, ModelReply.of("Hi"), Success("Hi"), Failure("No")])
+async def test_a_users_adapter_that_returns_the_wrong_thing_is_told_so(wrong):
+    async def act():
+        return wrong
+
+    problem = (await Models(Fake(act)).call(None, HELLO)).failure()
+    assert "must return Success(ModelReply) or Failure(Problem)" in problem.message
