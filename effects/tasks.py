@@ -30,7 +30,7 @@ class CallModel(Value, frozen=True, tag="call_model"):
 class Summarize(Value, frozen=True, tag="summarize"):
     """Ask a model to summarise messages `start` up to `end` of a memory, counted from its first.
 
-    `timeout` covers all tries.
+    `timeout` covers all tries. One that `resets` the memory holds up the turn.
     """
 
     result_type: ClassVar[type] = ModelReply
@@ -41,6 +41,7 @@ class Summarize(Value, frozen=True, tag="summarize"):
     memory: str
     start: int
     end: int
+    resets: bool = False
 
 
 class RunHandler(Value, frozen=True, tag="run_handler"):

@@ -2,7 +2,7 @@
 
 from turnstep.effects import AskApproval, AssembledPrompt, BlockSpec, Data, Message, Task
 from turnstep.kernel.conditions import holds
-from turnstep.kernel.history import EMPTY
+from turnstep.kernel.history import EMPTY, History
 from turnstep.kernel.parts import Edge
 from turnstep.kernel.places import Offer, Place
 from turnstep.kernel.prompt import Sources, assemble
@@ -10,7 +10,7 @@ from turnstep.kernel.state import Fields, Status
 
 
 def status(state: Fields) -> Status:
-    """ "parked" is a turn that waits for decisions and nothing else."""
+    """A turn that waits for decisions and nothing else is "parked", and any other "busy"."""
     if not state.awaited:
         return "ended" if state.ended else "idle" if state.seq else "new"
     for task in state.awaited:
@@ -39,23 +39,21 @@ def scope(state: Fields) -> Data:
     return state.data | local if local else state.data
 
 
+def history(state: Fields) -> History:
+    """The current phase's memory, without the open turn."""
+    return state.histories.get(place(state).phase.memory, EMPTY)
+
+
 def retained(state: Fields) -> tuple[Message, ...]:
-    """What the current memory holds of what was really said, the open turn included."""
-    history = state.histories.get(state.memory, EMPTY)
-    kept = (history.first,) if history.first and not _still_holds_first(state) else ()
-    messages = (*kept, *history.messages, *state.progress.messages)
-    return tuple([message for message in messages if not message.synthetic])
-
-
-def _still_holds_first(state: Fields) -> bool:
-    history = state.histories[state.memory]
-    hidden = history.messages[: history.shown - history.start]
-    return next((m for m in hidden if m.role == "user" and not m.synthetic), None) == history.first
+    """What the current memory shows of what was really said, the open turn included."""
+    past = history(state)
+    messages = (past.first, *past.visible, *state.progress.messages)
+    return tuple([message for message in messages if message and not message.synthetic])
 
 
 def summary(state: Fields) -> str:
     """The current memory's summary, if it has one."""
-    return state.histories.get(state.memory, EMPTY).summary
+    return history(state).summary
 
 
 def prompt_blocks(state: Fields) -> tuple[BlockSpec, ...]:

@@ -150,7 +150,6 @@ class Fields(Struct, omit_defaults=True):
     fills: dict[str, str] = {}
     spent: tuple[str, ...] = ()  # the `once` tools that may not run again
 
-    memory: str = "main"
     histories: dict[str, History] = {}
     refusals: int = 0  # how many requests in a row the provider has refused
     usage: Usage = Usage()

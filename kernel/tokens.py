@@ -26,9 +26,7 @@ def estimate_tokens(text: str) -> int:
     """About 1.3 for an English word, and one or more for each digit, mark or Chinese character."""
     kinds = text.encode(errors="replace").translate(_KINDS)
     words = kinds.count(b" a") + kinds.count(b".a") + kinds.startswith(b"a")
-    tenths = 11 * words + 10 * (
-        kinds.count(b"aaaaaaaa") + kinds.count(b".") + kinds.count(b"    ")
-    )
+    tenths = 11 * words + 10 * (kinds.count(b"aaaaaaaa") + kinds.count(b".") + kinds.count(b"    "))
     if not text.isascii():
         tenths += 7 * kinds.count(b"L") + 15 * kinds.count(b"C") + 30 * kinds.count(b"E")
     return -(-tenths // 10)

@@ -192,4 +192,4 @@ def _memory_faults(memory: Memory, phases: Iterable[PhaseSpec]) -> Iterator[str]
             owner, timeout=summary.timeout, max_chars=summary.max_chars, backlog=summary.backlog
         )
         if not 0 <= summary.keep < summary.after:
-            yield f"{owner} has keep={summary.keep}. Give from 0 to less than after={summary.after}."
+            yield f"{owner} has keep={summary.keep}. Give 0 or more, below {summary.after}."

@@ -1,0 +1,103 @@
+"""Routing the answer to an effect, and asking again for those that a crash has lost."""
+
+from collections.abc import Callable
+from typing import Any
+
+from turnstep.effects import (
+    AskApproval,
+    CallModel,
+    Decision,
+    Mishap,
+    Problem,
+    Rejected,
+    Render,
+    RunAction,
+    RunHandler,
+    RunTool,
+    Say,
+    Summarize,
+    Task,
+)
+from turnstep.kernel import calls, handlers, queries, replies, summaries
+from turnstep.kernel.data import data_fault, size_fault
+from turnstep.kernel.draft import Draft
+from turnstep.kernel.events import Done, Failed, Recovered
+
+_LOST = Problem("unknown", "The worker stopped while this was running.")
+
+
+def _on_delivered(d: Draft, task: Say, result: None) -> None:
+    """The turn goes on to its turn-end actions."""
+
+
+def _on_undelivered(d: Draft, task: Say, problem: Problem) -> None:
+    d.effects.append(Mishap("Delivering the reply", problem))
+    d.progress.ending = "interrupted"
+
+
+_Answer = Callable[[Draft, Any, Any], None]
+
+_ANSWERS: dict[type, tuple[_Answer, _Answer]] = {
+    # task: (when done, when failed)
+    CallModel: (replies.on_reply, replies.on_model_failure),
+    Render: (replies.on_rendered, replies.on_render_failure),
+    RunHandler: (handlers.on_handled, handlers.on_handler_failure),
+    RunAction: (handlers.on_acted, handlers.on_action_failure),
+    RunTool: (calls.on_output, calls.on_tool_failure),
+    AskApproval: (calls.on_decision, calls.on_approval_failure),
+    Summarize: (summaries.on_summary, summaries.on_failure),
+    Say: (_on_delivered, _on_undelivered),
+}
+
+
+def done(d: Draft, event: Done) -> Rejected | None:
+    task, result = _claim(d, event.id), event.result
+    if task is None:
+        return _stale(event.id)
+    if not isinstance(result, task.result_type):
+        asked, got = task.result_type.__name__, type(result).__name__
+        return Rejected("invalid", f"Answer {type(task).__name__} with {asked}, not {got}.")
+    if type(result) is Decision and result.arguments is not None:
+        limits = d.spec.limits
+        if fault := data_fault(result.arguments, limits) or size_fault(result.arguments, limits):
+            return Rejected("invalid", fault)
+    _ANSWERS[type(task)][0](d, task, result)
+    return None
+
+
+def failed(d: Draft, event: Failed) -> Rejected | None:
+    task, error = _claim(d, event.id), event.error
+    if task is None:
+        return _stale(event.id)
+    _ANSWERS[type(task)][1](d, task, Problem("error", error) if isinstance(error, str) else error)
+    return None
+
+
+def recover(d: Draft, event: Recovered) -> Rejected | None:
+    """Ask again for all that is safe to repeat. The rest has an unknown outcome."""
+    tasks = queries.pending(d)
+    if not tasks:
+        return Rejected("stale", "Nothing is pending, so there is nothing to recover.")
+    lost = [t for t in tasks if isinstance(t, RunTool | RunAction) and not t.idempotent]
+    d.effects += [task for task in tasks if task not in lost]
+    for task in lost:
+        d.forget(task)
+        _ANSWERS[type(task)][1](d, task, _LOST)
+    return None
+
+
+def _claim(d: Draft, id: str) -> Task | None:
+    """The one check of an answer's id. The task is no longer pending afterwards."""
+    awaited = d.awaited
+    if len(awaited) == 1 and awaited[0].id == id:
+        d.awaited = ()
+        return awaited[0]
+    for task in queries.pending(d):
+        if task.id == id:
+            d.forget(task)
+            return task
+    return None
+
+
+def _stale(id: str) -> Rejected:
+    return Rejected("stale", f"Nothing waits for {id[:100]!r}: it was answered or cancelled.")

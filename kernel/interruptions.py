@@ -1,0 +1,87 @@
+"""What happens when the user cuts in."""
+
+from msgspec.structs import replace
+
+from turnstep.effects import Amended, CallModel, Message, Rejected, Render, Say, Summarize, Text
+from turnstep.kernel import calls, queries
+from turnstep.kernel.data import exceeds
+from turnstep.kernel.draft import Draft
+from turnstep.kernel.events import Interrupt
+
+
+def interrupt(d: Draft, event: Interrupt) -> Rejected | None:
+    if event.heard is not None:
+        if exceeds(event.heard, d.spec.limits.reply_bytes):
+            return Rejected("limit", "More was heard than a reply may hold.")
+        if any(isinstance(task, CallModel) for task in d.awaited):
+            _record_partial(d, event.heard)
+        else:
+            _amend(d, event.heard)
+    cut_in(d)
+    return None
+
+
+def amend_only(d: Draft, event: Interrupt) -> Rejected | None:
+    """No turn is open, but the last reply may still have been playing."""
+    if event.heard is None or exceeds(event.heard, d.spec.limits.reply_bytes):
+        return _NOTHING
+    return None if _amend(d, event.heard) else _NOTHING
+
+
+_NOTHING = Rejected("stale", "There is nothing to interrupt.")
+
+
+def cut_in(d: Draft) -> None:
+    """Stop speaking. Code that is running is left to finish, and its results are kept."""
+    p = d.progress
+    spoken = [task for task in d.awaited if isinstance(task, CallModel | Render | Say)]
+    if spoken or p.wants_reply:
+        p.ending = "interrupted"
+    for task in spoken:
+        d.cancel(task)
+    calls.withdraw_approvals(d)
+
+
+def _record_partial(d: Draft, heard: str) -> None:
+    if heard.strip():
+        d.record(Message("assistant", (Text(heard),)))
+        d.progress.said += (heard,)
+
+
+def _amend(d: Draft, heard: str) -> bool:
+    """Cut the assistant's last message down to what was heard, if it is still in view."""
+    p = d.progress
+    replies = [at for at, message in enumerate(p.messages) if message.role == "assistant"]
+    if replies:
+        at = replies[-1]
+        if p.said and p.said[-1] == p.messages[at].text:
+            p.said = p.said[:-1] + ((heard,) if heard.strip() else ())
+        p.messages = p.messages[:at] + _as_heard(p.messages[at], heard) + p.messages[at + 1 :]
+    elif not _amend_history(d, heard):
+        return False
+    d.effects.append(Amended(heard))
+    return True
+
+
+def _amend_history(d: Draft, heard: str) -> bool:
+    name, history = queries.place(d).phase.memory, queries.history(d)
+    visible = history.visible
+    if not visible or visible[-1].role != "assistant":
+        return False
+    for task in queries.pending(d):
+        # A summary that covers the message would bring back what the user never heard.
+        if isinstance(task, Summarize) and task.memory == name and task.end == history.end:
+            d.cancel(task)
+    messages = history.messages[:-1] + _as_heard(visible[-1], heard)
+    d.histories = d.histories | {name: replace(history, recent=(), older=()).appended(messages)}
+    return True
+
+
+def _as_heard(message: Message, heard: str) -> tuple[Message, ...]:
+    """The message with `heard` for its text, or nothing if that leaves it empty."""
+    text = (Text(heard),) if heard.strip() else ()
+    if not message.calls:
+        return (Message("assistant", text),) if text else ()
+    rest = tuple([part for part in message.parts if not isinstance(part, Text)])
+    at = rest.index(message.calls[0])
+    return (Message("assistant", rest[:at] + text + rest[at:]),)

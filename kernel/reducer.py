@@ -1,0 +1,106 @@
+"""`step`: one table says what an event does in each status, and another how a turn goes on."""
+
+from collections.abc import Callable
+from typing import Any
+
+from turnstep.effects import Persist, Rejected
+from turnstep.kernel import (
+    answers,
+    handlers,
+    inputs,
+    interruptions,
+    outcomes,
+    replies,
+    transitions,
+    turns,
+    upgrades,
+)
+from turnstep.kernel.draft import Draft, Effect, freeze, thaw
+from turnstep.kernel.events import (
+    AssistantSaid,
+    Done,
+    Event,
+    Failed,
+    Goto,
+    Interrupt,
+    Recovered,
+    Retry,
+    Signal,
+    Start,
+    Upgraded,
+    UserSaid,
+)
+from turnstep.kernel.queries import status
+from turnstep.kernel.state import Stage, State, Status
+
+Rule = Callable[[Draft, Any], Rejected | None] | Rejected
+
+_NEW = Rejected("not_started", "The conversation has not started. Start it first.")
+_STARTED = Rejected("already_started", "The conversation has already started.")
+_BUSY = Rejected("busy", "A turn is still open. Try again once it has ended.")
+_ENDED = Rejected("ended", "The conversation has ended. Start a new one.")
+
+
+def _row(new: Rule, idle: Rule, busy: Rule, parked: Rule, ended: Rule) -> dict[Status, Rule]:
+    return {"new": new, "idle": idle, "busy": busy, "parked": parked, "ended": ended}
+
+
+_take, _enqueue, _supersede = inputs.take, inputs.enqueue, inputs.supersede
+_amend, _interrupt = interruptions.amend_only, interruptions.interrupt
+_done, _failed, _recover = answers.done, answers.failed, answers.recover
+_closing = inputs.record_closing_reply
+
+# fmt: off
+DISPATCH: dict[type, dict[Status, Rule]] = {
+    #                   new           idle              busy        parked      ended
+    Start:         _row(inputs.start, _STARTED,         _STARTED,   _STARTED,   _ENDED),
+    UserSaid:      _row(_NEW,         _take,            _enqueue,   _supersede, _ENDED),
+    AssistantSaid: _row(_NEW,         _take,            _enqueue,   _supersede, _closing),
+    Goto:          _row(_NEW,         _take,            _enqueue,   _supersede, _ENDED),
+    Signal:        _row(_NEW,         _take,            _enqueue,   _supersede, _ENDED),
+    Retry:         _row(_NEW,         inputs.retry,     _BUSY,      _BUSY,      _ENDED),
+    Interrupt:     _row(_NEW,         _amend,           _interrupt, _interrupt, _ENDED),
+    Upgraded:      _row(_NEW,         upgrades.upgrade, _BUSY,      _BUSY,      _ENDED),
+    Recovered:     _row(_NEW,         _recover,         _recover,   _recover,   _ENDED),
+    Done:          _row(_NEW,         _done,            _done,      _done,      _ENDED),
+    Failed:        _row(_NEW,         _failed,          _failed,    _failed,    _ENDED),
+}
+# fmt: on
+
+# Each stage asks for an effect, or sets the stage after it, or both. The turn's limits on
+# transitions and model calls bound every way back up this list.
+_STAGES: dict[Stage, Callable[[Draft], None]] = {
+    "leave": transitions.leave,
+    "enter": transitions.enter,
+    "handle": transitions.handle,
+    "settle": transitions.settle,
+    "act": handlers.act,
+    "route": transitions.route,
+    "speak": replies.speak,
+    "gather": outcomes.gather,
+    "review": handlers.review,
+    "review_flow": handlers.review_flow,
+    "resume": handlers.resume,
+    "finish": handlers.finish,
+    "close": turns.close,
+    "": inputs.dequeue,
+}
+
+
+def step(state: State, event: Event) -> tuple[State, tuple[Effect, ...]]:
+    """The state after an event, and what the host must now do, in order.
+
+    An event that does not fit gives the same state and one `Rejected`. Any other gives `Persist`
+    first.
+    """
+    rule = DISPATCH[type(event)][status(state)]
+    if isinstance(rule, Rejected):
+        return state, (rule,)
+    d = thaw(state)
+    d.seq += 1
+    d.effects.append(Persist(d.seq, event))
+    if (rejected := rule(d, event)) is not None:
+        return state, (rejected,)
+    while not d.awaited and ((stage := d.progress.stage) or d.queue):
+        _STAGES[stage](d)
+    return freeze(d), tuple(d.effects)

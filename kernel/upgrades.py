@@ -1,0 +1,101 @@
+"""Moving a conversation to a changed flow, between turns."""
+
+from msgspec.structs import replace
+
+from turnstep.effects import Rejected
+from turnstep.kernel import memory, queries
+from turnstep.kernel.draft import Draft
+from turnstep.kernel.events import Upgraded
+from turnstep.kernel.history import History
+from turnstep.kernel.prompt import activated, code_refs
+from turnstep.kernel.spec import FlowSpec
+from turnstep.kernel.state import IDLE, Due, State
+from turnstep.kernel.validation import faults
+
+
+def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
+    """Why the conversation cannot go on under `new`."""
+    old = state.spec
+    if (new.version, new.rules) < (old.version, old.rules):
+        return Rejected(
+            "incompatible",
+            f"The conversation is on version {old.version} of flow {old.name!r} (rules "
+            f"{old.rules}), and this worker has version {new.version} (rules {new.rules}). "
+            "Send it to a newer worker.",
+        )
+    if found := faults(new):
+        return Rejected("invalid", " ".join(found))
+    if state.phase is not None and _renamed(new, state.phase) not in new.places:
+        return Rejected(
+            "incompatible",
+            f"The conversation is in phase {state.phase!r} of flow {old.name!r}, which flow "
+            f"{new.name!r} does not have. Give it renamed={{{state.phase!r}: 'its new name'}}.",
+        )
+    return None
+
+
+def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
+    new = event.spec
+    if rejected := refusal(d, new):
+        return rejected
+    if d.progress is not IDLE:
+        _carry_failed_turn(d, new)
+    old = queries.place(d)
+    d.histories = _histories(d, new)
+    for task in d.background:
+        if task.memory not in new.memory_named or task.memory not in d.histories:
+            d.cancel(task)
+    d.spec = new
+    d.locals = {name: bag for key, bag in d.locals.items() if (name := _kept(new, key))}
+    d.returns = tuple([name for key in d.returns if (name := _kept(new, key))])
+    unsaid = dict.fromkeys([name for key in d.unsaid if (name := _kept(new, key))])
+    d.unsaid = tuple([name for name in unsaid if new.places[name].phase.say is not None])
+    owed = [Due(_renamed(new, due.phase), due.name) for due in d.owed]
+    d.owed = tuple([due for due in owed if _has_action(new, due)])
+    if d.phase is not None:
+        d.phase = _renamed(new, d.phase)
+        declared = [block.name for block in old.phase.blocks]
+        added = [b for b in d.blocks if b.name not in declared and not any(code_refs((b,)))]
+        d.blocks = ()
+        for block in (*new.places[d.phase].phase.blocks, *added):
+            d.blocks = activated(d.blocks, block)
+    return None
+
+
+def _carry_failed_turn(d: Draft, new: FlowSpec) -> None:
+    """Keep the failed turn open to a retry, since the new flow may be what mends it."""
+    p = d.progress
+    memory.commit_left(d)
+    p.floor = 0
+    if p.move is not None and (target := _kept(new, p.move.target)):
+        p.move = replace(p.move, target=target)
+    elif p.move is not None and d.phase is None:
+        p.move = replace(p.move, target=new.initial)
+    elif p.move is not None:
+        p.move, p.retry_from = None, "handle"
+
+
+def _histories(d: Draft, new: FlowSpec) -> dict[str, History]:
+    """A history stays under its name, or follows its phase to a memory that has none yet."""
+    kept = {name: history for name, history in d.histories.items() if name in new.memory_named}
+    for phase in (queries.place(d).phase, *d.spec.phases):
+        name = _kept(new, phase.name)
+        gone_or_current = phase.memory not in new.memory_named or phase.name == d.phase
+        if name and gone_or_current and phase.memory in d.histories:
+            kept.setdefault(new.places[name].phase.memory, d.histories[phase.memory])
+    return kept
+
+
+def _renamed(spec: FlowSpec, name: str) -> str:
+    return spec.renamed.get(name, name)
+
+
+def _kept(spec: FlowSpec, name: str) -> str | None:
+    """The phase's name in `spec`, if it is still there."""
+    name = _renamed(spec, name)
+    return name if name in spec.places else None
+
+
+def _has_action(spec: FlowSpec, due: Due) -> bool:
+    place = spec.places.get(due.phase)
+    return place is not None and any(action.name == due.name for action in place.phase.actions)
