@@ -1,0 +1,8 @@
+"""Writing flows, and running the code in them.
+
+Authors import from `turnstep`. These are the names that a host needs.
+"""
+
+from turnstep.adapters.authoring.program import Authored, Code, Program, program_of
+
+__all__ = ["Authored", "Code", "Program", "program_of"]

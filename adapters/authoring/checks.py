@@ -1,0 +1,90 @@
+"""Finding settings of the wrong type, which the kernel's validation takes for granted."""
+
+import reprlib
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from msgspec import NODEFAULT, Struct
+from msgspec.structs import FieldInfo
+
+from turnstep.adapters.authoring.data import Unstorable, as_json
+from turnstep.kernel.conditions import Condition
+
+S = TypeVar("S", bound=Struct)
+
+_WORDS: dict[object, str] = {
+    str: "a string",
+    bool: "True or False",
+    int: "a whole number",
+    float: "a number",
+    tuple: "a list of strings",
+    dict: "a dict",
+    **dict.fromkeys(get_args(Condition), 'a condition such as Has("key")'),
+}
+
+
+def checked(part: S, owner: str, faults: list[str]) -> S:
+    """`part` as it would come back from its JSON form.
+
+    Each field of the wrong type adds to `faults` and gets a stand-in, so that the search for
+    other faults can go on.
+    """
+    values = {}
+    for field in _fields(type(part)):
+        value = getattr(part, field.name)
+        try:
+            if value is not field.default:
+                values[field.name] = _conformed(value, field.type, owner, field.name, faults)
+        except (TypeError, ValueError, RecursionError, msgspec.ValidationError) as error:
+            wrong = f"{owner} has {field.name}={_shown(value)}. Give {_wanted(field.type)}."
+            faults.append(str(error) if isinstance(error, Unstorable) else wrong)
+            if field.default is NODEFAULT and field.default_factory is NODEFAULT:
+                values[field.name] = _shown(value) if field.type is str else 0
+    return type(part)(**values)
+
+
+@cache
+def _fields(kind: type[Struct]) -> tuple[FieldInfo, ...]:
+    return msgspec.structs.fields(kind)
+
+
+def _conformed(value: Any, kind: Any, owner: str, name: str, faults: list[str]) -> Any:
+    options = _options(kind)
+    if type(value) in options and isinstance(value, Struct):
+        return checked(value, f"{owner}, in {name}=,", faults)
+    if get_origin(kind) is tuple and not _options(get_args(kind)[0]) <= {str}:
+        return tuple([_conformed(item, get_args(kind)[0], owner, name, faults) for item in value])
+    if isinstance(value, set | frozenset):
+        value = sorted(value)  # A set's order differs from one process to the next.
+    if kind is Any or (get_origin(kind) is dict and isinstance(value, dict)):
+        value = as_json(value, f"{owner} has a {name} that")
+    elif isinstance(value, str):
+        value = as_json(value, f"{owner} has a {name} that")
+    elif isinstance(value, dict):
+        raise TypeError("A dict would be read as a struct, with its misspelt keys ignored.")
+    return msgspec.convert(value, kind)
+
+
+def _options(kind: Any) -> set[Any]:
+    return set(_in_order(kind))
+
+
+def _in_order(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+def _wanted(kind: Any) -> str:
+    words: list[str] = []
+    for option in _in_order(kind):
+        if get_origin(option) is Literal:
+            words += map(repr, get_args(option))
+        elif option is not NoneType:
+            base = get_origin(option) or option
+            words.append(_WORDS.get(base, f"a {base.__name__}(...)"))
+    return " or ".join(dict.fromkeys(words))
+
+
+def _shown(value: object) -> str:
+    return "a function" if callable(value) and not isinstance(value, type) else reprlib.repr(value)

@@ -1,0 +1,304 @@
+"""From a declared flow to its spec, and to its code under the names that the spec uses."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from msgspec.structs import replace
+
+from turnstep.adapters.authoring.blocks import Section
+from turnstep.adapters.authoring.callbacks import Callback, Function, a_kind
+from turnstep.adapters.authoring.checks import checked
+from turnstep.adapters.authoring.declarations import Declaration, Mode, Phase
+from turnstep.adapters.authoring.lowering import Block, Lowering, Renderer
+from turnstep.adapters.authoring.signatures import name_of
+from turnstep.adapters.authoring.tools import Action, Tool, tool
+from turnstep.adapters.errors import FlowError
+from turnstep.effects import BlockSpec, HandlerRole, Model, ToolSchema, Value
+from turnstep.kernel import validation
+from turnstep.kernel.parts import (
+    ActionSpec,
+    Context,
+    Edge,
+    Limits,
+    Member,
+    Memory,
+    Overlap,
+    PhaseSpec,
+    ToolSpec,
+)
+from turnstep.kernel.spec import RULES, FlowSpec
+
+T = TypeVar("T")
+
+_REPLY = ("ctx", "reply", "calls")
+
+
+@dataclass
+class PhaseCode:
+    """A phase's code. `renderers` has that of the base blocks too."""
+
+    hooks: dict[HandlerRole, Callback] = field(default_factory=dict)
+    tools: dict[str, Tool[..., Any]] = field(default_factory=dict)
+    actions: dict[str, Callback] = field(default_factory=dict)
+    renderers: dict[str, Renderer] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """One flow. Its spec is valid, but for handoffs, which only its team can settle."""
+
+    spec: FlowSpec
+    phases: dict[str, PhaseCode]
+    start_at: Callback | None
+    memory_per_phase: bool
+
+
+class _Settings(Value, frozen=True):
+    """A flow's options that are plain data, with the types that they must have."""
+
+    name: str
+    token_budget: int | None = None
+    model: Model | str | None = None
+    memory_per_phase: bool = False
+    context: Context = "append"
+    summary_timeout: float = 5.0
+    start_among: tuple[str, ...] | None = None
+    greet: bool = False
+    mode: Mode = "strict"
+    description: str = ""
+    handoff_to: tuple[str, ...] = ()
+    on_overlap: Overlap = "queue"
+    limits: Limits = Limits()
+    version: int = 0
+    renamed: dict[str, str] = {}
+
+
+def compile_flow(flow: Declaration, *, in_class: bool = False, live: bool = False) -> Compiled:
+    """Raises one `FlowError` with every fault.
+
+    `in_class` is for a `ConversationFlow`, and `live` for one that runs on its own.
+    """
+    return _Compiler(flow, in_class, live).compile()
+
+
+class _Compiler:
+    def __init__(self, flow: Declaration, in_class: bool, live: bool) -> None:
+        self.flow = flow
+        self.in_class = in_class
+        self.live = live
+        self.faults: list[str] = []
+        written = _Settings(*[getattr(flow, name) for name in _Settings.__struct_fields__])
+        self.settings = checked(written, "The flow", self.faults)
+        self.base = Lowering("base", live)
+        self.code: dict[str, PhaseCode] = {}
+
+    def compile(self) -> Compiled:
+        flow, settings = self.flow, self.settings
+        member = Member(
+            base_blocks=self._blocks(flow.base_blocks, self.base, "The flow", "base_blocks"),
+            token_budget=settings.token_budget,
+            hybrid=settings.mode == "hybrid",
+            description=settings.description,
+        )
+        phases = [self._phase(each) for each in self._each(Phase, flow.phases, "phases")]
+        if phases and not self.in_class and not any(phase.initial for phase in phases):
+            phases[0] = replace(phases[0], initial=True)
+        start_at = self._callback(flow.start_at, "The flow's start_at", ("state", "deps"))
+        spec = FlowSpec(
+            settings.name,
+            tuple(phases),
+            edges=tuple(self._edges()),
+            members=(member,),
+            memories=self._memories(phases),
+            starts_at=self._starts_at(phases),
+            greet=settings.greet,
+            on_overlap=settings.on_overlap,
+            limits=settings.limits,
+            version=settings.version,
+            renamed=settings.renamed,
+            rules=RULES,
+        )
+        if faults := [*self.faults, *validation.faults(spec)]:
+            raise FlowError(dict.fromkeys(faults), settings.name)
+        spec = replace(spec, members=(replace(member, handoff_to=settings.handoff_to),))
+        return Compiled(spec, self.code, start_at, settings.memory_per_phase)
+
+    def _phase(self, phase: Phase) -> PhaseSpec:
+        owner, settings = f"Phase {phase.name!r}", self.settings
+        model = settings.model if phase.model is None else phase.model
+        own_memory = settings.memory_per_phase and isinstance(phase.name, str)
+        written = PhaseSpec(
+            phase.name,
+            goes_to=cast(Any, phase.goes_to),
+            sets=cast(Any, phase.sets),
+            timeout=phase.timeout,
+            initial=phase.initial,
+            final=phase.final,
+            anywhere=phase.anywhere,
+            description=phase.description,
+            base_blocks=phase.base_blocks,
+            say=phase.say,
+            model=Model(model) if isinstance(model, str) else model,
+            memory=_either(phase.memory, phase.name if own_memory else "main"),
+            context=_either(phase.context, settings.context),
+            summary_timeout=_either(phase.summary_timeout, settings.summary_timeout),
+        )
+        spec = checked(written, owner, self.faults)
+        code = self.code[spec.name] = PhaseCode(self._hooks(phase))
+        return replace(
+            spec,
+            blocks=self._phase_blocks(phase, code),
+            tools=tuple(self._tools(phase, code)),
+            actions=tuple(self._actions(phase, code)),
+            code=tuple(code.hooks),
+        )
+
+    def _hooks(self, phase: Phase) -> dict[HandlerRole, Callback]:
+        def own(role: str, offered: tuple[str, ...] = ("ctx",)) -> Callback | None:
+            subject = f"The {role} of phase {phase.name!r}"
+            is_method = self.in_class and role == "handler"
+            return self._callback(getattr(phase, role), subject, offered, is_method)
+
+        shared = self._callback(self.flow.after_reply, "The flow's after_reply", _REPLY)
+        hooks: dict[HandlerRole, Callback | None] = {
+            "handler": own("handler"),
+            "on_enter": own("on_enter"),
+            "on_exit": own("on_exit"),
+            "after_reply": own("after_reply", _REPLY),
+            "flow_after_reply": shared,
+        }
+        return {role: hook for role, hook in hooks.items() if hook is not None}
+
+    def _phase_blocks(self, phase: Phase, code: PhaseCode) -> tuple[BlockSpec, ...]:
+        owner, lowering = f"Phase {phase.name!r}", Lowering("phase", self.live)
+        prompt: Any = phase.prompt
+        if isinstance(prompt, str) or (callable(prompt) and not hasattr(prompt, "render")):
+            prompt = Section("phase_prompt", prompt)
+        blocks = self._blocks([] if prompt is None else [prompt], lowering, owner, "prompt")
+        blocks += self._blocks(phase.blocks, lowering, owner, "blocks")
+        for name, count in Counter(block.name for block in blocks).items():
+            if count > 1:
+                self.faults.append(
+                    f"{owner} has two blocks named {name!r}, and the second would replace the "
+                    "first. Give one of them another name=."
+                )
+        code.renderers = self.base.renderers | lowering.renderers
+        return blocks
+
+    def _blocks(
+        self, blocks: Iterable[Block] | None, lowering: Lowering, owner: str, option: str
+    ) -> tuple[BlockSpec, ...]:
+        specs = []
+        for block in self._listed(blocks, owner, option):
+            try:
+                specs.append(checked(lowering.lower(block), f"Block {block.name!r}", self.faults))
+            except FlowError as error:
+                self.faults.append(f"{owner}, in {option}=: {error}")
+        return tuple(specs)
+
+    def _tools(self, phase: Phase, code: PhaseCode) -> Iterator[ToolSpec]:
+        for function in self._listed(phase.tools, f"Phase {phase.name!r}", "tools"):
+            if not callable(function):
+                self.faults.append(
+                    f"Phase {phase.name!r} has {a_kind(function)} among its tools. Give functions."
+                )
+                continue
+            made = function if isinstance(function, Tool) else tool(function)
+            owner, signature = f"Tool {made.name!r}", made.signature
+            self.faults += [f"{owner} {fault}" for fault in signature.faults]
+            self._check_self(signature.is_method, owner)
+            options: dict[str, Any] = {"description": signature.description, **made.options}
+            options.pop("name", None)
+            schema = ToolSchema(made.name, options.pop("description"), signature.schema)
+            spec = checked(ToolSpec(schema, **options), owner, self.faults)
+            code.tools[spec.name] = made
+            yield spec
+
+    def _actions(self, phase: Phase, code: PhaseCode) -> Iterator[ActionSpec]:
+        uses: Counter[str] = Counter()
+        for action in self._each(Action, phase.actions, "actions", f"Phase {phase.name!r}"):
+            name = action.name
+            if name is None:  # One function may serve at several moments, and lambdas have no name.
+                name = name_of(action.function).strip("<>")
+                uses[name] += 1
+                name += f"_{uses[name]}" if uses[name] > 1 else ""
+            owner = f"Action {name!r} of phase {phase.name!r}"
+            sets = cast(Any, action.sets)
+            written = ActionSpec(name, action.at, action.idempotent, action.timeout, sets)
+            spec = checked(written, owner, self.faults)
+            if action.function is None:
+                self.faults.append(f"{owner} is None. Give a function.")
+            elif callback := self._callback(action.function, owner, ("ctx",)):
+                code.actions[spec.name] = callback
+            yield spec
+
+    def _edges(self) -> Iterator[Edge]:
+        for edge in self._each(Edge, self.flow.edges, "edges"):
+            yield checked(edge, f"The edge {edge.source!r} -> {edge.target!r}", self.faults)
+
+    def _memories(self, phases: list[PhaseSpec]) -> tuple[Memory, ...]:
+        memories = []
+        for written in self._each(Memory, self.flow.memories, "memories"):
+            memory = checked(written, f"Memory {written.name!r}", self.faults)
+            if memory.summary is not None and isinstance(name := memory.summary.model, str):
+                memory = replace(memory, summary=replace(memory.summary, model=Model(name)))
+            memories.append(memory)
+        declared = {memory.name: memory for memory in memories}
+        if self.settings.memory_per_phase and (main := declared.get("main")):
+            own = [p.name for p in phases if p.memory == p.name and p.name not in declared]
+            memories += [replace(main, name=name) for name in dict.fromkeys(own)]
+            if own and all(phase.memory != "main" for phase in phases):
+                memories.remove(main)
+        return tuple(memories)
+
+    def _starts_at(self, phases: list[PhaseSpec]) -> tuple[str, ...]:
+        among = self.settings.start_among
+        if self.flow.start_at is None:
+            if among is not None:
+                self.faults.append("The flow has start_among= but no start_at=. Give it one.")
+            return ()
+        initial = {phase.name for phase in phases if phase.initial}
+        names = [phase.name for phase in phases] if among is None else among
+        return tuple([name for name in names if name not in initial])
+
+    def _callback(
+        self,
+        function: Function | None,
+        subject: str,
+        offered: tuple[str, ...],
+        method: bool = False,
+    ) -> Callback | None:
+        if function is None:
+            return None
+        try:
+            callback = Callback(function, *offered, is_method=method)
+        except TypeError as error:
+            self.faults.append(f"{subject} {error}")
+            return None
+        self._check_self(callback.is_method, subject)
+        return callback
+
+    def _check_self(self, is_method: bool, subject: str) -> None:
+        if is_method and not self.in_class:
+            self.faults.append(f"{subject} takes `self`. Take the method from an instance.")
+
+    def _listed(self, items: object, owner: str, option: str) -> list[Any]:
+        if items is None or isinstance(items, list | tuple):
+            return list(items or ())
+        self.faults.append(f"{owner} has {a_kind(items)} as its {option}. Give a list.")
+        return []
+
+    def _each(self, kind: type[T], items: object, option: str, owner: str = "The flow") -> list[T]:
+        listed = self._listed(items, owner, option)
+        self.faults += [
+            f"{owner} has {a_kind(item)} among its {option}. Write {kind.__name__}(...)."
+            for item in listed
+            if not isinstance(item, kind)
+        ]
+        return [item for item in listed if isinstance(item, kind)]
+
+
+def _either(own: T | None, default: T) -> T:
+    return default if own is None else own

@@ -1,0 +1,140 @@
+"""What handlers, hooks, actions and tools are given."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from turnstep.adapters.authoring.blocks import ContextSlot
+from turnstep.adapters.authoring.lowering import Block
+from turnstep.adapters.errors import FlowError
+from turnstep.effects import AssembledPrompt, BlockChange, Deactivate, Fill
+
+
+class Scene(Protocol):
+    """The conversation, as one run of the author's code finds it and changes it."""
+
+    phase: str
+    turn: int
+    role: str
+    key: str | None
+    conversation_id: str
+    deps: Any
+    changes: list[BlockChange]
+    target: str | None
+
+    def data(self) -> dict[str, Any]: ...
+
+    def local(self) -> dict[str, Any]: ...
+
+    def history(self) -> list[dict[str, str]]: ...
+
+    def activate(self, block: Block) -> None: ...
+
+    def resolve(self, phase: str) -> str:
+        """The kernel's name for a phase. Raises `FlowError` if there is none."""
+
+    def prompt(self) -> AssembledPrompt: ...
+
+
+class _Context:
+    __slots__ = ("_scene",)
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The flow's data, to change freely. The changes count only if the code succeeds."""
+        return self._scene.data()
+
+    @state.setter
+    def state(self, values: Mapping[str, Any]) -> None:
+        _refill(self._scene.data(), values)
+
+    @property
+    def local(self) -> dict[str, Any]:
+        """This phase's own data, which lasts from one visit to the next."""
+        return self._scene.local()
+
+    @local.setter
+    def local(self, values: Mapping[str, Any]) -> None:
+        _refill(self._scene.local(), values)
+
+    @property
+    def phase(self) -> str:
+        """The phase's name within its own flow, also in a team."""
+        return self._scene.phase
+
+    @property
+    def turn(self) -> int:
+        """How many messages the user has sent since the start."""
+        return self._scene.turn
+
+    @property
+    def history(self) -> list[dict[str, str]]:
+        """A copy of what was said, as {"role", "content"}, as far as the memory retains it."""
+        return self._scene.history()
+
+    @property
+    def conversation_id(self) -> str:
+        return self._scene.conversation_id
+
+    @property
+    def deps(self) -> Any:
+        """Whatever the runtime was given as `deps`. It is never journalled."""
+        return self._scene.deps
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same on every try of this tool call or action, and different for any other."""
+        if self._scene.key is None:
+            raise AttributeError(
+                "Only tools and actions have an idempotency_key. Move the side effect into one."
+            )
+        return self._scene.key
+
+
+class ToolContext(_Context):
+    """What a tool gets in a parameter that is annotated with this type, or is named `ctx`."""
+
+    __slots__ = ()
+
+
+class TurnContext(_Context):
+    """What a handler, a hook or an action gets."""
+
+    __slots__ = ()
+
+    def activate(self, block: Block) -> None:
+        """Put a block in the prompt until it is deactivated, in the place of one of its name."""
+        self._scene.activate(block)
+        if isinstance(block, ContextSlot) and block.content is not None:
+            self.fill_slot(block.name, block.content)
+
+    def deactivate(self, name: str) -> None:
+        """Take the active block of this name out of the prompt, if there is one."""
+        if not isinstance(name, str):
+            raise FlowError("deactivate() takes the name of a block. Write block.name.")
+        self._scene.changes.append(Deactivate(name))
+
+    def fill_slot(self, name: str, content: str) -> None:
+        """Give every `ContextSlot` of this name its text, until it is filled again."""
+        self._scene.changes.append(Fill(str(name), str(content)))
+
+    def transition(self, phase_name: str) -> None:
+        """Move to a phase once this code has returned. The last call wins."""
+        if self._scene.role in ("on_enter", "on_exit", "action"):
+            raise FlowError(
+                f"An {self._scene.role} of phase {self.phase!r} called ctx.transition(). "
+                "Call it from the phase's handler or its after_reply."
+            )
+        self._scene.target = self._scene.resolve(phase_name)
+
+    def get_prompt(self) -> AssembledPrompt:
+        """The prompt as it stands, with the changes made so far."""
+        return self._scene.prompt()
+
+
+def _refill(bag: dict[str, Any], values: Mapping[str, Any]) -> None:
+    kept = dict(values)
+    bag.clear()
+    bag.update(kept)

@@ -1,0 +1,87 @@
+"""The declarative front end: flows, and teams of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from turnstep.adapters.authoring.compiler import compile_flow
+from turnstep.adapters.authoring.declarations import Declaration
+from turnstep.adapters.authoring.program import Authored, Bound, Program, unchecked_program_of
+from turnstep.adapters.authoring.teams import join
+from turnstep.adapters.errors import FlowError
+from turnstep.kernel.parts import Limits, Overlap
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Flow(Declaration, Authored):
+    """A conversation in phases. It is checked here: a `FlowError` lists every fault.
+
+    | option | meaning |
+    | --- | --- |
+    | phases, edges | it starts at the first phase, unless one is marked `initial` |
+    | base_blocks, token_budget | ahead of every phase's blocks, and the bound on them all |
+    | model, context, summary_timeout | for the phases that give none |
+    | memories, memory_per_phase | with the latter, each phase gets one like "main" |
+    | after_reply | runs at the end of every turn; takes (ctx, reply, calls) or less |
+    | start_at, start_among | takes (state, deps) or less and names the first phase, one of these |
+    | greet | the model speaks first |
+    | mode | "hybrid" lets the model answer off-topic questions |
+    | description, handoff_to | in a `Team`: what this flow is for, and whom it may hand off to |
+    | on_overlap | what a message does during a turn: "queue", "interrupt" or "reject" |
+    | limits | the bounds on a conversation |
+    | version, renamed | for deploys: the order of specs, and old phase names mapped to new |
+    """
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_bound", Bound(compile_flow(self)))
+
+    def _program(self) -> Program:
+        bound: Bound = vars(self)["_bound"]
+        return Program(bound.compiled.spec, {"": lambda: bound})
+
+    def __repr__(self) -> str:
+        return f"<Flow {self.name!r}>"
+
+
+class Team(Authored):
+    """Flows that hand one conversation to each other, with its history and data.
+
+    The first flow starts it, and gives the team its name and `greet`. The phases are named
+    "flow.phase". `on_overlap` and `limits` come from whichever flows set them, and `version` is
+    the sum of theirs. An option given here counts in place of all that.
+    """
+
+    def __init__(
+        self,
+        flows: Sequence[Authored | type[Authored]],
+        *,
+        name: str | None = None,
+        greet: bool | None = None,
+        on_overlap: Overlap | None = None,
+        limits: Limits | None = None,
+        version: int | None = None,
+        renamed: Mapping[str, str] | None = None,
+    ) -> None:
+        if not isinstance(flows, list | tuple) or not flows:
+            raise FlowError("A Team takes a list of flows. Write Team([first, second]).")
+        programs = [unchecked_program_of(flow) for flow in flows]
+        if any("" not in program.members for program in programs):
+            raise FlowError("A Team cannot hold another. List all of their flows in one.")
+        options = {
+            "name": name,
+            "greet": greet,
+            "on_overlap": on_overlap,
+            "limits": limits,
+            "version": version,
+            "renamed": renamed,
+        }
+        given = {option: value for option, value in options.items() if value is not None}
+        spec = join([program.members[""]().compiled for program in programs], given)
+        self.name = spec.name
+        self.flows = tuple(flows)
+        self._joined = Program(spec, {each.spec.name: each.members[""] for each in programs})
+
+    def _program(self) -> Program:
+        return self._joined
+
+    def __repr__(self) -> str:
+        return f"<Team {self.name!r}>"

@@ -1,0 +1,155 @@
+"""A conversation as the author's code sees it under a host: private copies of a kernel state."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from turnstep.adapters.authoring.checks import checked
+from turnstep.adapters.authoring.compiler import PhaseCode
+from turnstep.adapters.authoring.data import encodable, patch, private_copy, result_text
+from turnstep.adapters.authoring.lowering import (
+    Block,
+    BlockContext,
+    Lowering,
+    frozen,
+    render_code,
+)
+from turnstep.adapters.authoring.teams import qualified
+from turnstep.adapters.authoring.tools import Outcome
+from turnstep.adapters.errors import FlowError
+from turnstep.effects import (
+    Activate,
+    AssembledPrompt,
+    BlockChange,
+    Changes,
+    Data,
+    Deactivate,
+    Fill,
+    ToolOutput,
+)
+from turnstep.kernel import queries
+from turnstep.kernel.prompt import changed, code_refs
+from turnstep.kernel.state import State
+from turnstep.kernel.validation import unknown_phase
+
+
+class Site(NamedTuple):
+    """Where a phase's code is today: in which flow of a team, by what name, on which instance."""
+
+    member: str
+    phase: str
+    code: PhaseCode
+    flow: object
+    siblings: Mapping[str, PhaseCode]
+    renamed: Mapping[str, str]
+
+
+def block_context(state: State, phase: str, data: Data) -> BlockContext:
+    tools = [offer.schema.name for offer in queries.offers(state)]
+    return BlockContext(data, state.turn, phase, tools, queries.summary(state))
+
+
+class HostedScene:
+    """One run of code. `stored_phase` is its phase's name in the state's spec, which may be old."""
+
+    def __init__(
+        self, state: State, stored_phase: str, site: Site, conversation_id: str, deps: Any
+    ) -> None:
+        self.phase = site.phase
+        self.turn = state.turn
+        self.role = ""
+        self.key: str | None = None
+        self.conversation_id = conversation_id
+        self.deps = deps
+        self.changes: list[BlockChange] = []
+        self.target: str | None = None
+        self.site = site
+        self._state = state
+        self._stored_phase = stored_phase
+        self._data: Data | None = None
+        self._local: Data | None = None
+        self._activated = Lowering("active")
+
+    def data(self) -> Data:
+        if self._data is None:
+            self._data = private_copy(self._state.data)
+        return self._data
+
+    def local(self) -> Data:
+        if self._local is None:
+            self._local = private_copy(self._stored_local())
+        return self._local
+
+    def history(self) -> list[dict[str, str]]:
+        said = [(message.role, message.text) for message in queries.retained(self._state)]
+        return [{"role": role, "content": text} for role, text in said if text]
+
+    def activate(self, block: Block) -> None:
+        faults: list[str] = []
+        spec = checked(self._activated.lower(block), f"Block {block.name!r}", faults)
+        if faults:
+            raise FlowError(faults)
+        self.changes.append(Activate(spec))
+
+    def resolve(self, phase: str) -> str:
+        if not isinstance(phase, str) or phase not in self.site.siblings:
+            raise FlowError(unknown_phase(str(phase), self.site.siblings))
+        return self._as_stored(phase)
+
+    def prompt(self) -> AssembledPrompt:
+        blocks, fills = changed(self._state.blocks, self._state.fills, self._block_changes())
+        bags = self._state.locals | {self._stored_phase: self.local()}
+        state = replace(self._state, blocks=blocks, fills=fills, data=self.data(), locals=bags)
+        return queries.prompt(state, self.render(code_refs(queries.prompt_blocks(state))))
+
+    def render(self, refs: Iterable[str]) -> dict[str, str]:
+        renderers = self.site.code.renderers | self._activated.renderers
+        # A copy of its own, so that nothing that a block does to it counts as a change.
+        data = self._state.data if self._data is None else self._data
+        local = self._stored_local() if self._local is None else self._local
+        ctx = block_context(self._state, self.phase, private_copy(data | local))
+        texts = render_code(refs, renderers, self.site.flow, ctx)
+        return {ref: encodable(text) for ref, text in texts.items()}
+
+    def as_changes(self) -> Changes:
+        """What a handler, hook or action did."""
+        state = patch(self._state.data, self._data, None, "state")
+        local = patch(self._stored_local(), self._local, None, "local")
+        return Changes(state, local, self._block_changes(), self.target)
+
+    def as_output(self, returned: object) -> ToolOutput:
+        """What a tool did. One character past the limit is enough for the kernel to refuse it."""
+        outcome = returned if isinstance(returned, Outcome) else Outcome(returned)
+        moves = outcome.phase is not None or outcome.back
+        return ToolOutput(
+            result_text(outcome.result)[: self._state.spec.limits.tool_result_bytes + 1],
+            patch(self._state.data, self._data, outcome.state, "state"),
+            patch(self._stored_local(), self._local, None if moves else outcome.local, "local"),
+            None if outcome.phase is None else self._as_stored(encodable(outcome.phase)),
+            outcome.back,
+            patch({}, None, outcome.local if moves else None, "local"),
+        )
+
+    def _stored_local(self) -> Data:
+        return self._state.locals.get(self._stored_phase, {})
+
+    def _as_stored(self, phase: str) -> str:
+        name, places = qualified(self.site.member, phase), self._state.spec.places
+        if name in places:
+            return name
+        olds = (old for old, new in self.site.renamed.items() if new == name and old in places)
+        return next(olds, name)
+
+    def _block_changes(self) -> tuple[BlockChange, ...]:
+        return tuple([_storable(change, self.render) for change in self.changes])
+
+
+def _storable(change: BlockChange, render: Callable[[list[str]], dict[str, str]]) -> BlockChange:
+    """No journal can hold a function, so a block that is code is frozen to its text."""
+    if isinstance(change, Fill):
+        return Fill(encodable(change.name), encodable(change.text))
+    if isinstance(change, Deactivate):
+        return Deactivate(encodable(change.name))
+    refs = list(code_refs([change.block]))
+    return Activate(frozen(change.block, render(refs))) if refs else change

@@ -1,0 +1,279 @@
+"""A flow as hosts take it: a spec for the kernel, and the code that the spec names."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+from turnstep.adapters.authoring.callbacks import Function, a_kind, off_loop, settled
+from turnstep.adapters.authoring.compiler import Compiled
+from turnstep.adapters.authoring.contexts import ToolContext, TurnContext
+from turnstep.adapters.authoring.data import encodable, private_copy
+from turnstep.adapters.authoring.hosted import HostedScene, Site
+from turnstep.adapters.authoring.signatures import BadArguments
+from turnstep.adapters.authoring.teams import qualified
+from turnstep.adapters.authoring.tools import Tool, tool
+from turnstep.adapters.errors import FlowError
+from turnstep.effects import (
+    CodeTask,
+    Data,
+    EffectResult,
+    Problem,
+    ProblemKind,
+    Render,
+    Rendered,
+    RunAction,
+    RunHandler,
+    RunTool,
+)
+from turnstep.kernel.events import Done, Failed
+from turnstep.kernel.places import short_name
+from turnstep.kernel.spec import FlowSpec
+from turnstep.kernel.state import State
+from turnstep.kernel.validation import unknown_phase
+
+T = TypeVar("T")
+
+MAX_PROBLEM_CHARS = 4000
+
+_log = logging.getLogger("turnstep")
+
+
+class Bound(NamedTuple):
+    """One flow's code for one conversation. `flow` is what its methods get as `self`."""
+
+    compiled: Compiled
+    flow: object = None
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A compiled flow or team. `members` gives a conversation each flow's code, by member name."""
+
+    spec: FlowSpec
+    members: Mapping[str, Callable[[], Bound]] = field(repr=False)
+    stand_ins: Mapping[str, Tool[..., Any]] = field(default_factory=dict, repr=False)
+
+    def bind(self, conversation_id: str, deps: Any = None) -> "Code":
+        """The code of one conversation."""
+        return Code(self, conversation_id, deps)
+
+    def with_tools(self, stand_ins: Mapping[str, Function]) -> "Program":
+        """The same spec, with these functions run in place of the tools of their names.
+
+        A stand-in is written as a tool is, and takes the same arguments from the model.
+        """
+        known = dict.fromkeys(each.name for phase in self.spec.phases for each in phase.tools)
+        made = {name: tool(function) for name, function in stand_ins.items()}
+        faults = [
+            f"The flow has no tool {name!r} to stand in for. It has: {', '.join(known) or 'none'}."
+            for name in made
+            if name not in known
+        ]
+        for name, each in made.items():
+            faults += [f"The stand-in for {name!r} {fault}" for fault in each.signature.faults]
+        if faults:
+            raise FlowError(faults, self.spec.name)
+        return replace(self, stand_ins={**self.stand_ins, **made})
+
+
+class Authored:
+    """The base of what authors write flows as."""
+
+    def _program(self) -> Program:
+        raise NotImplementedError
+
+    @classmethod
+    def _class_program(cls) -> Program:
+        raise FlowError(f"Expected a flow, but got the class itself. Write {cls.__name__}(...).")
+
+    @property
+    def spec(self) -> FlowSpec:
+        """The flow as plain data, for the kernel."""
+        return program_of(self).spec
+
+
+def program_of(flow: object) -> Program:
+    """Takes a `Flow`, a `Team`, a `ConversationFlow` or its class, or a `Program`."""
+    program = unchecked_program_of(flow)
+    lone = program.spec.members[0]
+    if not lone.name and lone.handoff_to:
+        raise FlowError(
+            f"Flow {program.spec.name!r} hands off to {', '.join(lone.handoff_to)}, so it cannot "
+            "run alone. Put them all in a Team([...]), and run that."
+        )
+    return program
+
+
+def unchecked_program_of(flow: object) -> Program:
+    """As `program_of`, but a flow may hand off to others that are yet to join it."""
+    if isinstance(flow, Program):
+        return flow
+    if isinstance(flow, Authored):
+        return flow._program()
+    if isinstance(flow, type) and issubclass(flow, Authored):
+        return flow._class_program()
+    raise FlowError(
+        f"Expected a Flow, a Team or a ConversationFlow (its class or an instance), but got "
+        f"{a_kind(flow)}."
+    )
+
+
+class _Failure(Exception):
+    """Fails a task with a problem of this kind, rather than as an error in its code."""
+
+    def __init__(self, kind: ProblemKind, message: str) -> None:
+        self.problem = Problem(kind, message)
+
+
+class Code:
+    """Runs the flow's code for one conversation.
+
+    `last_error` is the exception behind the latest `Failed`, if one was, for a host to chain.
+    """
+
+    def __init__(self, program: Program, conversation_id: str, deps: Any) -> None:
+        self.last_error: BaseException | None = None
+        self._program = program
+        self._conversation_id = conversation_id
+        self._deps = deps
+        self._bound: dict[str, Bound] = {}
+
+    async def start_phase(self, data: Data) -> str | None:
+        """The phase that `start_at` chooses for this data, or None for the initial one.
+
+        An exception of `start_at` reaches the caller, and a wrong choice is a `FlowError`.
+        """
+        spec = self._program.spec
+        member = spec.members[0].name
+        bound = self._member(member)
+        chosen = await choose_start(bound, private_copy(data), self._deps)
+        return None if chosen is None else qualified(member, chosen)
+
+    async def run(self, task: CodeTask, state: State) -> Done | Failed:
+        """Carry out the task against this state. Only cancellation is raised."""
+        timer = None if task.timeout is None else asyncio.timeout(task.timeout)
+        try:
+            if timer is None:
+                return Done(task.id, await self._perform(task, state))
+            async with timer:
+                return Done(task.id, await self._perform(task, state))
+        except _Failure as failure:
+            problem, error = failure.problem, failure.__cause__
+        except (Exception, SystemExit, asyncio.CancelledError) as raised:
+            if isinstance(raised, asyncio.CancelledError) and _is_being_cancelled():
+                raise
+            problem, error = Problem("error", f"{type(raised).__name__}: {raised}"), raised
+        if timer is not None and timer.expired():
+            problem = Problem("timeout", f"{_subject(task)} took more than {task.timeout:g} s.")
+        self.last_error = error
+        if problem.kind != "invalid":  # That is the model's slip, and it is told so.
+            conversation = self._conversation_id
+            _log.error("%s failed in conversation %r", _subject(task), conversation, exc_info=error)
+        return Failed(
+            task.id, Problem(problem.kind, encodable(problem.message[:MAX_PROBLEM_CHARS]))
+        )
+
+    async def _perform(self, task: CodeTask, state: State) -> EffectResult:
+        scene = HostedScene(state, task.phase, self._site(task), self._conversation_id, self._deps)
+        match task:
+            case RunHandler():
+                return await _run_handler(task, scene)
+            case RunTool():
+                return await _run_tool(task, scene, self._program.stand_ins)
+            case RunAction():
+                return await _run_action(task, scene)
+            case Render() if task.timeout is None:
+                return Rendered(scene.render(task.refs))
+            case Render():
+                return Rendered(await off_loop(scene.render, lambda: scene.render(task.refs)))
+
+    def _site(self, task: CodeTask) -> Site:
+        spec = self._program.spec
+        place = _found(spec.places, spec.renamed.get(task.phase, task.phase), task)
+        member, name = place.phase.member, short_name(place.phase)
+        compiled, flow = self._member(member)
+        code = _found(compiled.phases, name, task)
+        return Site(member, name, code, flow, compiled.phases, spec.renamed)
+
+    def _member(self, name: str) -> Bound:
+        if name not in self._bound:
+            self._bound[name] = self._program.members[name]()
+        return self._bound[name]
+
+
+async def choose_start(bound: Bound, data: dict[str, Any], deps: Any) -> str | None:
+    compiled = bound.compiled
+    if compiled.start_at is None:
+        return None
+    chosen: str | None = await settled(compiled.start_at(bound.flow, data, deps))
+    allowed = (compiled.spec.initial, *compiled.spec.starts_at)
+    if chosen is None or chosen in allowed:
+        return chosen
+    if isinstance(chosen, str) and chosen in compiled.phases:
+        raise FlowError(f"start_at chose {chosen!r}. Add it to start_among=, or choose another.")
+    raise FlowError(unknown_phase(str(chosen), allowed, " from start_at"))
+
+
+async def _run_handler(task: RunHandler, scene: HostedScene) -> EffectResult:
+    hook = _found(scene.site.code.hooks, task.role, task)
+    scene.role = task.role
+    arguments = (scene.site.flow, TurnContext(scene), task.reply, task.calls)
+    if task.timeout is None:
+        await settled(hook(*arguments))
+    else:  # On the loop, nothing could cut a sync handler short.
+        await off_loop(hook.function, lambda: hook(*arguments))
+    return scene.as_changes()
+
+
+async def _run_action(task: RunAction, scene: HostedScene) -> EffectResult:
+    action = _found(scene.site.code.actions, task.name, task)
+    scene.role, scene.key = "action", task.key
+    await off_loop(action.function, lambda: action(scene.site.flow, TurnContext(scene)))
+    return scene.as_changes()
+
+
+async def _run_tool(
+    task: RunTool, scene: HostedScene, stand_ins: Mapping[str, Tool[..., Any]]
+) -> EffectResult:
+    chosen = stand_ins.get(task.name) or _found(scene.site.code.tools, task.name, task)
+    scene.key = task.key
+    try:
+        args, kwargs = chosen.signature.bind(task.arguments, scene.site.flow, ToolContext(scene))
+    except BadArguments as error:
+        raise _Failure("invalid", str(error)) from error
+    returned = await off_loop(chosen.function, lambda: chosen.function(*args, **kwargs))
+    try:
+        return scene.as_output(returned)
+    except Exception as error:
+        message = f"{_subject(task)} ran, but what it gave cannot be stored. {error}"
+        raise _Failure("unknown", message) from error
+
+
+def _found(table: Mapping[Any, T], name: str, task: CodeTask) -> T:
+    if name in table:
+        return table[name]
+    raise _Failure(
+        "error",
+        f"{_subject(task)} is no longer in the flow. Put it back until the turns that are open "
+        "have finished, or map its phase with renamed=.",
+    )
+
+
+def _subject(task: CodeTask) -> str:
+    match task:
+        case RunHandler():
+            return f"The {task.role} of phase {task.phase!r}"
+        case RunTool():
+            return f"Tool {task.name!r} of phase {task.phase!r}"
+        case RunAction():
+            return f"Action {task.name!r} of phase {task.phase!r}"
+        case Render():
+            return f"A block of phase {task.phase!r}"
+
+
+def _is_being_cancelled() -> bool:
+    """False if the code only let out the cancellation of something that it awaited."""
+    current = asyncio.current_task()
+    return current is None or current.cancelling() > 0

@@ -1,0 +1,143 @@
+"""Tools, what they return, and actions."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, update_wrapper
+from types import MethodType
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+from turnstep.adapters.authoring.callbacks import Function, a_kind
+from turnstep.adapters.authoring.signatures import Signature, name_of
+from turnstep.adapters.errors import FlowError
+from turnstep.kernel.conditions import Condition
+from turnstep.kernel.parts import Moment
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A tool's result, with what it writes and where it moves. See `go`, `stay` and `back`."""
+
+    result: object = None
+    state: Mapping[str, Any] | None = None
+    local: Mapping[str, Any] | None = None
+    phase: str | None = None
+    back: bool = False
+
+
+def stay(
+    result: object = None,
+    *,
+    state: Mapping[str, Any] | None = None,
+    local: Mapping[str, Any] | None = None,
+) -> Outcome:
+    """Stay in this phase. `state` is merged into the flow's data, and `local` into the phase's."""
+    return Outcome(result, state, local)
+
+
+def go(
+    phase: str,
+    result: object = None,
+    *,
+    state: Mapping[str, Any] | None = None,
+    local: Mapping[str, Any] | None = None,
+) -> Outcome:
+    """Move to a phase that the tool's `goes_to` lists. `local` is for that phase's own data."""
+    if not isinstance(phase, str):
+        raise FlowError(f"go() takes the name of a phase, not {a_kind(phase)}.")
+    return Outcome(result, state, local, phase)
+
+
+def back(result: object = None, *, state: Mapping[str, Any] | None = None) -> Outcome:
+    """Return from an `anywhere` phase to the one that was left for it."""
+    return Outcome(result, state, back=True)
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    goes_to: Collection[str]
+    approval: bool
+    once: bool
+    idempotent: bool
+    timeout: float | None
+    when: Condition | None
+    sets: Collection[str] | None
+
+
+class Tool(Generic[P, R]):
+    """A function that the model may call. It can still be called as it was written."""
+
+    def __init__(self, function: Callable[P, R], options: ToolOptions) -> None:
+        update_wrapper(self, function, updated=())
+        self.function = function
+        self.options = options
+        self.name = options.get("name", name_of(function))
+
+    @cached_property
+    def signature(self) -> Signature:
+        """Read when a flow first needs it, by when the types that it names are all defined."""
+        return Signature(self.function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name!r}>"
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Function | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Offer a function to the model, described by its signature and docstring.
+
+    | option | meaning |
+    | --- | --- |
+    | name, description | in place of the function's own |
+    | goes_to | the phases that it may `go` to |
+    | approval | a person decides on each call first |
+    | once | it may succeed only once in a conversation |
+    | idempotent | it is safe to run again after a crash |
+    | timeout | in seconds |
+    | when | it is offered only while this condition holds |
+    | sets | the only keys that it may write |
+    """
+    if unknown := sorted(options.keys() - ToolOptions.__annotations__.keys()):
+        known = ", ".join(ToolOptions.__annotations__)
+        raise FlowError([f"@tool has no option {name!r}. It has: {known}." for name in unknown])
+    if function is None:
+        return lambda function: tool(function, **options)
+    if not callable(function):
+        raise FlowError(
+            f"@tool goes on a function, not on {a_kind(function)}. "
+            'To name a tool, write @tool(name="...").'
+        )
+    if isinstance(function, Tool):
+        return Tool(function.function, function.options | options)
+    if isinstance(function, MethodType) and isinstance(inner := function.__func__, Tool):
+        return Tool(MethodType(inner.function, function.__self__), inner.options | options)
+    return Tool(function, options)
+
+
+@dataclass(frozen=True)
+class Action:
+    """A side effect of a phase. `function` takes the context or nothing.
+
+    One at "turn_end" is queued on entry, and runs once that turn's reply is delivered. Unless it
+    is `idempotent`, an action that a crash may have cut short is not run again.
+    """
+
+    function: Function
+    at: Moment = "enter"
+    _: KW_ONLY
+    name: str | None = None
+    idempotent: bool = False
+    timeout: float | None = None
+    sets: Collection[str] | None = None
