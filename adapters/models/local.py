@@ -3,8 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -29,6 +29,7 @@ _QUANTIZE_ABOVE_BYTES = 2 * 10**9
 class _Engine:
     runner: Any
     takes_tools: bool
+    door: threading.Lock  # The runner takes one request at a time, and then runs them together.
 
 
 # Weights take gigabytes and many seconds, so each model is loaded once and kept.
@@ -115,18 +116,25 @@ class LocalModel:
 
 
 async def _generate(engine: _Engine, chat: object, on_text: OnText | None) -> ModelReply:
-    """Cancelling this drops the stream, and that makes the engine stop."""
+    loop = asyncio.get_running_loop()
     reader = wire_chat.ChatReader()
     chunks = _chunks(engine, chat)
-    while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
-        if (fragment := reader.read_chunk(chunk)) and on_text:
-            on_text(fragment)
+    thread = ThreadPoolExecutor(1, "turnstep-generate")
+    try:
+        while (chunk := await loop.run_in_executor(thread, next, chunks, None)) is not None:
+            if (fragment := reader.read_chunk(chunk)) and on_text:
+                on_text(fragment)
+    finally:
+        thread.submit(chunks.close)  # The engine goes on generating until its stream is dropped.
+        thread.shutdown(wait=False)
     return reader.reply()
 
 
-def _chunks(engine: _Engine, chat: object) -> Iterator[wire_chat.Chunk]:
+def _chunks(engine: _Engine, chat: object) -> Generator[wire_chat.Chunk, None, None]:
     try:
-        for chunk in engine.runner.send_chat_completion_request(chat):
+        with engine.door:
+            stream = engine.runner.send_chat_completion_request(chat)
+        for chunk in stream:
             yield convert(chunk, wire_chat.Chunk, from_attributes=True)
     except ValueError as error:
         raise Complaint(str(error), 400) from None
@@ -158,4 +166,4 @@ def _load(source: str, on_status: Callable[[str], None]) -> _Engine:
     large = local_files.weights_size(folder) > _QUANTIZE_ABOVE_BYTES
     which: Any = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)  # A CPU is slow at bf16.
     runner = Runner(which, token_source="none", in_situ_quant="Q8_0" if large else None)
-    return _Engine(runner, local_files.takes_tools(folder))
+    return _Engine(runner, local_files.takes_tools(folder), threading.Lock())

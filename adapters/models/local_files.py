@@ -12,7 +12,6 @@ from turnstep.adapters.models.failures import quote
 SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 LARGE = "HuggingFaceTB/SmolLM3-3B"
 
-_WANTED = (".json", ".jinja", ".safetensors")
 _NEEDS = "config.json, tokenizer.json and safetensors weights"
 
 
@@ -61,20 +60,17 @@ def _cached(hub_id: str) -> Path | None:
 
 
 def _download(hub_id: str, on_status: Callable[[str], None]) -> Path:
-    from huggingface_hub import hf_hub_download, model_info
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
 
     try:
-        files = model_info(hub_id, files_metadata=True).siblings or []
-        sizes = {
-            file.rfilename: file.size or 0
-            for file in files
-            if file.rfilename.endswith(_WANTED) and "/" not in file.rfilename
-        }
-        total = sum(sizes.values())
-        on_status(f"Downloading {hub_id}" + (f" ({total / 1e9:.1f} GB, once)" if total else ""))
+        names = [f.rfilename for f in model_info(hub_id).siblings or () if "/" not in f.rfilename]
+        settings = [name for name in names if name.endswith((".json", ".jinja"))]
+        weights = [name for name in names if name.endswith(".safetensors")]
+        size = sum(get_hf_file_metadata(hf_hub_url(hub_id, name)).size or 0 for name in weights)
+        on_status(f"Downloading {hub_id} ({size / 1e9:.1f} GB, only this once)")
         # One file at a time, because a pool's threads would outlive Ctrl-C. The weights come
         # last, so that a download that was cut short never looks whole.
-        for name in sorted(sizes, key=lambda name: name.endswith(".safetensors")):
+        for name in settings + weights:
             hf_hub_download(hub_id, name)
         return Path(hf_hub_download(hub_id, "config.json")).parent
     except Exception as error:  # The hub's client raises its HTTP library's errors as they are.
