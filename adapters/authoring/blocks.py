@@ -148,13 +148,13 @@ class Examples(BuiltinBlock):
         self.max_count = max_count
 
     def lower(self, lowering: Lowering) -> BlockSpec:
-        lines = []
+        parts = []
         for number, example in enumerate(self.examples[: self.max_count], 1):
             if not isinstance(example, Mapping):
                 raise FlowError(f"Block {self.name!r} holds {a_kind(example)}. Give it dicts.")
-            lines.append(f"--- Example {number} ---")
-            lines += [f"{str(key).capitalize()}: {value}" for key, value in example.items()]
-        text = "\n".join(["Examples:", *lines]) if lines else ""
+            lines = [f"{str(key).title()}: {value}" for key, value in example.items()]
+            parts += [f"--- Example {number} ---", "\n".join(lines)]
+        text = "\n\n".join(["Examples:", *parts]) if parts else ""
         return TextBlock(self.name, self.priority, text)
 
 

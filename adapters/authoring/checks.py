@@ -58,9 +58,11 @@ def _conformed(value: Any, kind: Any, owner: str, name: str, faults: list[str]) 
         return tuple([_conformed(item, get_args(kind)[0], owner, name, faults) for item in value])
     if isinstance(value, set | frozenset):
         value = sorted(value)  # A set's order differs from one process to the next.
-    if kind is Any or (get_origin(kind) is dict and isinstance(value, dict)):
-        value = as_json(value, f"{owner} has a {name} that")
-    elif isinstance(value, str):
+    if (
+        kind is Any
+        or (get_origin(kind) is dict and isinstance(value, dict))
+        or isinstance(value, str)
+    ):
         value = as_json(value, f"{owner} has a {name} that")
     elif isinstance(value, dict):
         raise TypeError("A dict would be read as a struct, with its misspelt keys ignored.")

@@ -15,10 +15,13 @@ from turnstep.adapters.authoring.blocks import (
     Template,
     block,
 )
+from turnstep.adapters.authoring.classes import phase
 from turnstep.adapters.authoring.contexts import ToolContext, TurnContext
+from turnstep.adapters.authoring.conversation import ConversationFlow
 from turnstep.adapters.authoring.declarations import Phase
 from turnstep.adapters.authoring.flows import Flow, Team
 from turnstep.adapters.authoring.lowering import Block, BlockContext
+from turnstep.adapters.authoring.prompts import blocks, prompt
 from turnstep.adapters.authoring.tools import Action, Outcome, back, go, stay, tool
 from turnstep.adapters.errors import (
     FlowError,
@@ -43,6 +46,7 @@ __all__ = [
     "Composite",
     "Conditional",
     "ContextSlot",
+    "ConversationFlow",
     "Edge",
     "Equals",
     "Examples",
@@ -73,7 +77,10 @@ __all__ = [
     "TurnstepError",
     "back",
     "block",
+    "blocks",
     "go",
+    "phase",
+    "prompt",
     "stay",
     "tool",
 ]

@@ -1,0 +1,218 @@
+"""Driving the kernel for a `ConversationFlow` on its own, where the host calls the model."""
+
+import asyncio
+import uuid
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from turnstep.adapters.authoring.callbacks import off_loop, settled
+from turnstep.adapters.authoring.compiler import Compiled
+from turnstep.adapters.authoring.contexts import TurnContext
+from turnstep.adapters.authoring.data import patch
+from turnstep.adapters.authoring.hosted import block_context
+from turnstep.adapters.authoring.livedata import Undo, projected
+from turnstep.adapters.authoring.lowering import Block, Lowering, Renderer, render_code
+from turnstep.adapters.errors import FlowError, RejectedError, TurnError
+from turnstep.effects import (
+    Activate,
+    AssembledPrompt,
+    BlockChange,
+    Changes,
+    Data,
+    Mishap,
+    PromptReady,
+    Rejected,
+    Render,
+    Rendered,
+    RunAction,
+    RunHandler,
+    Say,
+    TurnFailed,
+)
+from turnstep.kernel import Done, Event, FlowSpec, Memory, State, initial_state, queries, step
+from turnstep.kernel.conditions import comparisons
+from turnstep.kernel.prompt import changed, code_refs
+from turnstep.kernel.validation import unknown_phase
+
+_NOTHING = Changes()
+
+
+class Plan:
+    """A compiled flow, as it runs on its own.
+
+    `keys` is what the kernel must see of the data: those that conditions read, or None for all.
+    """
+
+    def __init__(self, compiled: Compiled) -> None:
+        spec = compiled.spec
+        # The session has the whole history, so the kernel need keep next to none.
+        phases = [replace(phase, memory="main", context="append") for phase in spec.phases]
+        forgetful = Memory(window=2, keep_first=False)
+        self.spec = replace(spec, phases=tuple(phases), memories=(forgetful,))
+        self.compiled = compiled
+        self.keys = _keys_in_use(spec)
+
+
+class Session:
+    """One conversation. Its data is live: any objects, in dicts that outlast every turn."""
+
+    def __init__(self) -> None:
+        self.data: dict[str, Any] = {}
+        self.locals: dict[str, dict[str, Any]] = {}
+        self.said: list[tuple[str, str]] = []
+        self.renderers: dict[str, Renderer] = {}  # of the blocks that were activated
+        self.nonce = uuid.uuid4().hex
+        self.plan: Plan
+        self.options: tuple[object, ...] = ()  # those of the plan that may change as it runs
+        self.state: State | None = None
+        self.lock = asyncio.Lock()
+        self.caller: asyncio.Task[Any] | None = None
+        self.undo: Undo | None = None
+
+    def follow(self, plan: Plan) -> State:
+        self.plan = plan
+        state = self.state
+        self.state = initial_state(plan.spec) if state is None else replace(state, spec=plan.spec)
+        return self.state
+
+    def history(self) -> list[dict[str, str]]:
+        return [{"role": role, "content": text} for role, text in self.said]
+
+    def touch(self) -> None:
+        """Code is about to get at the data. A turn that never does pays nothing for its size."""
+        if self.undo is None and self.caller is not None:
+            self.undo = Undo(self.data, self.locals)
+
+    async def take(
+        self, flow: object, event: Event, said: Iterable[tuple[str, str]]
+    ) -> AssembledPrompt:
+        """Run the event's turn up to its prompt, or else raise and leave all as it was."""
+        state, renderers, length = self.state, self.renderers, len(self.said)
+        assert state is not None
+        self.said += said
+        try:
+            return await self._run(flow, state, event)
+        except BaseException:
+            self.state, self.renderers = state, renderers
+            del self.said[length:]
+            if self.undo is not None:
+                self.undo.restore()
+            raise
+
+    def prompt(self, flow: object, state: State) -> AssembledPrompt:
+        refs = list(code_refs(queries.prompt_blocks(state)))
+        return queries.prompt(state, self._render(flow, state, refs) if refs else None)
+
+    async def _run(self, flow: object, state: State, event: Event | None) -> AssembledPrompt:
+        prompt = None
+        if self.plan.keys != ():  # The host may have changed the data since the last turn.
+            bags = {name: projected(bag, self.plan.keys) for name, bag in self.locals.items()}
+            state = replace(state, data=projected(self.data, self.plan.keys), locals=bags)
+        while event is not None:
+            state, effects = step(state, event)
+            self.state, event = state, None
+            for effect in effects:
+                if type(effect) is RunHandler or type(effect) is RunAction:
+                    event = Done(effect.id, await self._call(flow, state, effect))
+                elif type(effect) is PromptReady:
+                    prompt = effect.prompt
+                elif type(effect) is Render:
+                    event = Done(effect.id, Rendered(self._render(flow, state, effect.refs)))
+                elif type(effect) is Say and effect.id:
+                    event = Done(effect.id)
+                elif type(effect) is Rejected:
+                    raise RejectedError(effect.code, effect.reason)
+                elif type(effect) is TurnFailed or type(effect) is Mishap:
+                    raise TurnError(effect.problem)
+        return self.prompt(flow, state) if prompt is None else prompt
+
+    async def _call(self, flow: object, state: State, task: RunHandler | RunAction) -> Changes:
+        code, scene = self.plan.compiled.phases[task.phase], _LiveScene(self, flow, state, task)
+        ctx = TurnContext(scene)
+        if isinstance(task, RunAction):
+            action, scene.key = code.actions[task.name], task.key
+            async with asyncio.timeout(task.timeout):
+                await off_loop(action.function, lambda: action(flow, ctx))
+        elif task.timeout is not None:
+            async with asyncio.timeout(task.timeout):
+                await settled(code.hooks[task.role](flow, ctx, task.reply, task.calls))
+        elif (result := code.hooks[task.role](flow, ctx, task.reply, task.calls)) is not None:
+            await settled(result)
+        if (keys := self.plan.keys) == ():
+            if not scene.changes and scene.target is None:
+                return _NOTHING
+            return Changes(None, None, tuple(scene.changes), scene.target)
+        local = projected(self.locals.get(task.phase, {}), keys)
+        return Changes(
+            patch(state.data, projected(self.data, keys), None, "state"),
+            patch(state.locals.get(task.phase, {}), local, None, "local"),
+            tuple(scene.changes),
+            scene.target,
+        )
+
+    def _render(self, flow: object, state: State, refs: Iterable[str]) -> dict[str, str]:
+        local = self.locals.get(state.phase or "")
+        ctx = block_context(state, state.phase or "", self.data | local if local else self.data)
+        declared = self.plan.compiled.phases[queries.place(state).phase.name].renderers
+        return render_code(refs, declared | self.renderers, flow, ctx)
+
+
+class _LiveScene:
+    conversation_id = ""
+    deps: Any = None
+    key: str | None = None
+    target: str | None = None
+
+    def __init__(
+        self, session: Session, flow: object, state: State, task: RunHandler | RunAction
+    ) -> None:
+        self.phase = task.phase
+        self.turn = state.turn
+        self.role: str = task.role if isinstance(task, RunHandler) else "action"
+        self.changes: list[BlockChange] = []
+        self._session = session
+        self._flow = flow
+        self._state = state
+
+    def data(self) -> Data:
+        self._session.touch()
+        return self._session.data
+
+    def local(self) -> Data:
+        self._session.touch()
+        return self._session.locals.setdefault(self.phase, {})
+
+    def history(self) -> list[dict[str, str]]:
+        return self._session.history()
+
+    def activate(self, block: Block) -> None:
+        lowering = Lowering(f"active {getattr(block, 'name', '')!r}", live=True)
+        spec = lowering.lower(block)
+        if lowering.renderers:
+            self._session.renderers = self._renderers_in_use() | lowering.renderers
+        self.changes.append(Activate(spec))
+
+    def resolve(self, phase: str) -> str:
+        if not isinstance(phase, str) or phase not in self._state.spec.places:
+            raise FlowError(unknown_phase(str(phase), self._state.spec.places))
+        return phase
+
+    def prompt(self) -> AssembledPrompt:
+        blocks, fills = changed(self._state.blocks, self._state.fills, self.changes)
+        return self._session.prompt(self._flow, replace(self._state, blocks=blocks, fills=fills))
+
+    def _renderers_in_use(self) -> dict[str, Renderer]:
+        blocks, _ = changed(self._state.blocks, {}, self.changes)
+        known = self._session.renderers
+        return {ref: known[ref] for ref in code_refs(blocks) if ref in known}
+
+
+def _keys_in_use(spec: FlowSpec) -> tuple[str, ...] | None:
+    if any(part.sets is not None for phase in spec.phases for part in (phase, *phase.actions)):
+        return None
+    guards = [edge.when for edge in spec.edges]
+    guards += [tool.when for phase in spec.phases for tool in phase.tools]
+    tests = [test for guard in guards if guard is not None for test in comparisons(guard)]
+    return tuple(dict.fromkeys(test.key for test in tests))
