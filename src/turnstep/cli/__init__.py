@@ -1,0 +1,5 @@
+"""The `turnstep` command."""
+
+from turnstep.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,52 @@
+"""The table of commands, and how an error becomes a message and an exit status.
+
+Every command's module is imported for `--help`, so each imports what is heavy only when it runs.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from turnstep.adapters.errors import TurnError, TurnstepError
+from turnstep.cli import errors, terminal
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        terminal.out(f"turnstep {version('turnstep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def turnstep(
+    traceback: Annotated[
+        bool, typer.Option("--traceback", help="Show the traceback of errors in a flow's code.")
+    ] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Run, check and replay multi-phase conversations with language models."""
+    errors.report_logs(with_tracebacks=traceback)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit with its status."""
+    terminal.use_utf8()
+    try:
+        app(arguments, prog_name="turnstep")
+    except TurnstepError as error:
+        errors.report(error)
+        sys.exit(errors.FAILED if isinstance(error, TurnError) else errors.WRONG_USE)
