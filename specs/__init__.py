@@ -7,11 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from turnstep.specs.model_contract import ModelContract as ModelContract
     from turnstep.specs.scripted import ScriptedModel as ScriptedModel
     from turnstep.specs.scripted import call as call
 
 # Each public name, and the module that defines it.
 _HOMES = {
+    "ModelContract": "model_contract",
     "ScriptedModel": "scripted",
     "call": "scripted",
 }

@@ -106,7 +106,7 @@ class HostedModel:
         except Oversized:
             words = (
                 f"The answer from {self._origin} is over {self._transport.max_reply_bytes:,} "
-                "bytes. Cap the model's output in its params, or raise max_reply_bytes."
+                "bytes. Cap the model's output in its params, or raise Limits(reply_bytes=)."
             )
             return Failure(Problem("limit", words))
 

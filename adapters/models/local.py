@@ -22,6 +22,8 @@ from turnstep.effects import Data, ModelReply, OnText, Problem, Request
 
 # Thinking would use up a short reply, and a small model can ramble until its context is full.
 _DEFAULTS: Data = {"enable_thinking": False, "max_tokens": 512}
+# The small model's files name no temperature, and at the engine's own it talks nonsense.
+_TUNING: dict[str, Data] = {local_files.SMALL: {"temperature": 0.2}}
 _QUANTIZE_ABOVE_BYTES = 2 * 10**9
 
 
@@ -54,7 +56,7 @@ class LocalModel:
             raise missing_extra("local", "A local model")
         self.name = f"local:{source}"
         self._source = source
-        self._params = params or {}
+        self._params = _DEFAULTS | _TUNING.get(source, {}) | (params or {})
         self._on_status = on_status
 
     async def load(self) -> None:
@@ -67,7 +69,7 @@ class LocalModel:
         request = without_opaque(request)
         try:
             engine = await self._engine()
-            chat = self._chat_request(engine, request, _DEFAULTS | self._params | params)
+            chat = self._chat_request(engine, request, self._params | params)
             reply = await _generate(engine, chat, on_text)
         except SetupError as error:
             return Failure(Problem("invalid", str(error)))
