@@ -64,7 +64,7 @@ _STALE_OPAQUE = _any_of(
 _RETRY_DELAY = re.compile(r'"retryDelay":"([\d.]+)s"')
 
 
-@dataclass
+@dataclass(eq=False)
 class Complaint(Exception):
     """A provider's error: its parsed body, and the HTTP status unless it came in a stream."""
 

@@ -54,15 +54,15 @@ class Transport:
                 "POST", url, headers=headers, content=body, timeout=timeout, follow_redirects=False
             ) as response:
                 if not response.is_success:
-                    body = await _error_body(response)
-                    raise Complaint(body, response.status_code, response.headers)
+                    said = await _error_body(response)
+                    raise Complaint(said, response.status_code, response.headers)
                 await self._read(response, reader, on_text)
             return reader.reply()
         except Reported as reported:
             raise Complaint(reported.error) from None
         except (ValueError, RecursionError) as error:
             raise Garbled(str(error)) from None
-        except httpx.HTTPError as error:
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise Unreachable(str(error) or type(error).__name__) from None
 
     async def aclose(self) -> None:

@@ -243,13 +243,21 @@ def _starts_another(call: _Call, delta: _CallDelta, function: _Function) -> bool
     """Some servers give every call the same index or none, and some give no ids either."""
     if delta.id and call.id and delta.id != call.id:
         return True
-    if not (function.name and call.name and call.arguments):
+    if not (function.name and call.name):
         return False
+    if function.name != call.name:
+        return True
+    # Others repeat the name on each fragment. Inside one object, "}{" can only be in a string.
+    closed = bool(call.arguments) and call.arguments[-1].endswith("}")
+    return closed and str(function.arguments).startswith("{") and _is_json("".join(call.arguments))
+
+
+def _is_json(text: str) -> bool:
     try:
-        json.decode("".join(call.arguments))
+        json.decode(text)
     except ValueError:
-        return False  # The server repeats the name on each fragment.
-    return bool(function.arguments) or function.name != call.name
+        return False
+    return True
 
 
 def _usage(usage: _Usage) -> Usage:
