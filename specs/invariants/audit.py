@@ -1,0 +1,135 @@
+"""Checking every invariant: of one step, or of a whole run as it goes."""
+
+from collections.abc import Callable, Iterator
+
+from returns.result import Success
+
+from turnstep.kernel import (
+    Effect,
+    Entry,
+    Event,
+    FlowSpec,
+    decode,
+    encode,
+    initial_state,
+    replay,
+    step,
+)
+from turnstep.kernel.journal import digests
+from turnstep.specs.invariants import contracts, memories, phases, protocol, purity, requests, tools
+from turnstep.specs.invariants.observed import Invariant, Monitor, Observed, Violation
+from turnstep.specs.invariants.purity import Reducer
+
+_PREMISES: tuple[Invariant, ...] = (phases.one_initial_phase, phases.the_current_phase_exists)
+
+STEP_INVARIANTS: tuple[Invariant, ...] = (
+    *_PREMISES,
+    protocol.persist_comes_first,
+    protocol.pending_is_what_is_unanswered,
+    protocol.recovery_repeats_only_what_is_safe,
+    protocol.every_turn_has_one_outcome,
+    protocol.the_end_is_final,
+    phases.transitions_wait_for_their_handler,
+    phases.transitions_are_atomic,
+    phases.actions_run_at_their_moment,
+    contracts.no_contract_is_bypassed,
+    contracts.only_open_ways_are_offered,
+    tools.each_call_gets_one_result,
+    tools.only_offered_tools_run,
+    tools.no_tool_runs_without_its_approval,
+    requests.requests_are_valid,
+    requests.requests_fit_their_window,
+    requests.requests_show_the_memory,
+    memories.no_message_is_lost,
+    memories.summaries_replace_only_what_they_cover,
+    memories.the_state_is_bounded,
+)
+
+MONITORS: tuple[Callable[[], Monitor], ...] = (
+    phases.EntriesAndExits,
+    phases.DeclaredBlocks,
+    tools.OnceTools,
+    tools.TurnLimits,
+    memories.Isolation,
+)
+
+REDUCER_INVARIANTS: tuple[Callable[[Observed, Reducer], Iterator[str]], ...] = (
+    purity.step_is_deterministic,
+    purity.decode_undoes_encode,
+    purity.another_turn_can_finish,
+)
+
+
+class InvariantError(AssertionError):
+    """The kernel has broken one of its own rules."""
+
+    def __init__(self, *violations: Violation) -> None:
+        super().__init__(*violations)
+        self.violations = violations
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.violations))
+
+
+def violations(seen: Observed) -> list[Violation]:
+    """What one step breaks, of the invariants that need nothing but that step."""
+    if not seen.accepted:
+        return _broken(seen, (protocol.rejection_changes_nothing,))
+    # The others look phases up, which they cannot do where these two are broken.
+    return _broken(seen, _PREMISES) or _broken(seen, STEP_INVARIANTS[len(_PREMISES) :])
+
+
+class Audit:
+    """A conversation from its start, with every invariant checked after every step."""
+
+    def __init__(self, spec: FlowSpec, reducer: Reducer = step) -> None:
+        self.spec = spec
+        self.state = initial_state(spec)
+        self.journal: list[Entry] = []
+        self._reducer = reducer
+        self._monitors = [monitor() for monitor in MONITORS]
+        self._replayed = self.state
+
+    def step(self, event: Event) -> tuple[Effect, ...]:
+        """Take the step and give its effects, or raise `InvariantError`."""
+        before, written = self.state, repr((encode(self.state), event))
+        try:
+            after, effects = self._reducer(before, event)
+        except Exception as error:
+            raise InvariantError(Violation("step_is_total", f"It raised {error!r}.")) from error
+        if repr((encode(before), event)) != written:
+            raise InvariantError(Violation("step_leaves_its_input_unchanged", "It did not."))
+        seen = Observed(before, event, after, effects)
+        found = violations(seen)
+        if seen.accepted and not any(v.invariant in _PREMISE_NAMES for v in found):
+            found += self._over_the_run(seen)
+        if found:
+            raise InvariantError(*found)
+        self.state = after
+        return effects
+
+    def finish(self) -> None:
+        """Check that the whole journal replays to where the conversation is."""
+        if (replayed := replay(self.spec, self.journal)) != Success(self.state):
+            raise InvariantError(Violation(_REPLAY, f"The journal gives {replayed}."))
+
+    def _over_the_run(self, seen: Observed) -> Iterator[Violation]:
+        for monitor in self._monitors:
+            yield from (Violation(monitor.name, detail) for detail in monitor(seen))
+        for invariant in REDUCER_INVARIANTS:
+            details = invariant(seen, self._reducer)
+            yield from (Violation(invariant.__name__, detail) for detail in details)
+        # The replay keeps pace with the run, and reads each event back as a store would.
+        stored = decode(encode(seen.event), Event).value_or(seen.event)
+        self.journal.append(Entry(seen.after.seq, stored, *digests(seen.effects)))
+        self._replayed, effects = step(self._replayed, stored)
+        if (self._replayed, effects) != (seen.after, seen.effects):
+            yield Violation(_REPLAY, f"Event {seen.after.seq} replays differently.")
+
+
+_REPLAY = "replay_equals_the_live_run"
+_PREMISE_NAMES = [invariant.__name__ for invariant in _PREMISES]
+
+
+def _broken(seen: Observed, invariants: tuple[Invariant, ...]) -> list[Violation]:
+    return [Violation(rule.__name__, detail) for rule in invariants for detail in rule(seen)]

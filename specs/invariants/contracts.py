@@ -1,0 +1,144 @@
+"""Invariants of who may move a conversation, and of what the model is offered."""
+
+from collections.abc import Iterator
+
+from turnstep.effects import CallModel, Changes, Data, Entered, Recorded, TurnEnded, TurnFailed
+from turnstep.kernel import (
+    Above,
+    Below,
+    Condition,
+    Edge,
+    Equals,
+    Goto,
+    Has,
+    Signal,
+    Start,
+    State,
+    UserSaid,
+)
+from turnstep.kernel.conditions import Both, Either
+from turnstep.specs.invariants.observed import Observed
+
+
+def no_contract_is_bypassed(seen: Observed) -> Iterator[str]:
+    """Only the host and handlers go where they like. Any other move needs an open, declared way."""
+    before, after = seen.before, seen.after
+    spoke = before.user_spoke or (after.prompt_only and after.turn > before.turn)
+    by_tool, free = False, _asked_for(seen)
+    effects = list(seen.effects)
+    if (under_way := after.progress.checkpoint) is not None:
+        effects.append(Entered(under_way.move.target, under_way.phase))
+    for at, effect in enumerate(effects):
+        if isinstance(effect, Recorded) and effect.message.role == "user":
+            by_tool = bool(effect.message.results)
+            spoke = spoke or not by_tool
+        elif isinstance(effect, TurnEnded | TurnFailed):
+            by_tool = False
+        elif isinstance(effect, Entered):
+            source, target = effect.source, effect.phase
+            if (
+                source
+                and target not in free
+                and not _may_move(seen, source, target, spoke, by_tool)
+            ):
+                yield f"Nothing allowed the move from {source} to {target}."
+            if at < len(seen.effects):
+                spoke, by_tool = after.prompt_only and after.turn > before.turn, False
+    if after.user_spoke and not spoke:
+        yield f"The user counts as having spoken in {after.phase}, and has not."
+
+
+def only_open_ways_are_offered(seen: Observed) -> Iterator[str]:
+    """A request offers a tool only in its phase, while its condition and its contract hold."""
+    after = seen.after
+    for task in seen.new(CallModel):
+        phase = seen.phase(after.phase)
+        data, tools = _scope(after, phase.name), {tool.name: tool for tool in phase.tools}
+        for name in (schema.name for schema in task.request.tools):
+            edges = [e for e in after.spec.edges if e.source == phase.name and e.on == name]
+            if name in tools:
+                when = tools[name].when
+                allowed = (when is None or _holds(when, data)) and (
+                    not edges or any(_is_open(edge, data, spoke=True) for edge in edges)
+                )
+            elif edges:
+                allowed = any(_is_open(edge, data, after.user_spoke) for edge in edges)
+            else:
+                allowed = not phase.final and name.startswith(_IMPLIED)
+            if not allowed:
+                yield f"{name} is offered in {phase.name}, and should not be."
+
+
+_IMPLIED = ("to_", "handoff_to_", "go_back", "answer_off_topic")
+
+
+def _asked_for(seen: Observed) -> set[str | None]:
+    """The targets that the host or a handler named, or that an earlier step has allowed."""
+    progress = seen.before.progress
+    moves = (progress.move, progress.checkpoint and progress.checkpoint.move)
+    targets: set[str | None] = {move.target for move in moves if move}
+    if isinstance(seen.result, Changes):
+        targets.add(seen.result.transition)
+    for event in _taken_up(seen):
+        if isinstance(event, Goto | Start):
+            targets.add(event.phase)
+        elif isinstance(event, UserSaid):
+            targets.add(event.transition_to)
+    return targets
+
+
+def _taken_up(seen: Observed) -> list[object]:
+    """The events that have left the queue in this step, or never joined it."""
+    events = [(q.seq, q.event) for q in seen.before.queue] + [(seen.after.seq, seen.event)]
+    return [event for seq, event in events if all(q.seq != seq for q in seen.after.queue)]
+
+
+def _may_move(seen: Observed, source: str, target: str, spoke: bool, by_tool: bool) -> bool:
+    spec, here, there = seen.after.spec, seen.phase(source), seen.phase(target)
+    edges = [edge for edge in spec.edges if (edge.source, edge.target) == (source, target)]
+    if by_tool and seen.before.returns[-1:] == (target,):
+        return True
+    if by_tool and not edges:
+        allowed = next(m.handoff_to for m in spec.members if m.name == here.member)
+        entries = [member.entry for member in spec.members if member.name in allowed]
+        jumps = target in entries or (there.anywhere and there.member == here.member)
+        return any(target in tool.goes_to for tool in here.tools) or (jumps and not here.final)
+    signals = [event for event in _taken_up(seen) if isinstance(event, Signal)]
+    # The data at the moment of the move is lost if the same step goes on to write more.
+    known = not (signals and seen.before.queue) and not (by_tool and source == target)
+    data = _scope(seen.after, source)
+    for edge in edges:
+        fired = by_tool or any(signal.name == edge.on for signal in signals)
+        if not fired and (edge.tool_only or edge.when is None):
+            continue
+        needs_data = known and edge.when is not None and (edge.tool_only or not fired)
+        if needs_data and edge.when is not None and not _holds(edge.when, data):
+            continue
+        if spoke or not edge.requires_user_turn:
+            return True
+    return False
+
+
+def _is_open(edge: Edge, data: Data, spoke: bool) -> bool:
+    guarded = edge.tool_only and edge.when is not None and not _holds(edge.when, data)
+    return not guarded and (spoke or not edge.requires_user_turn)
+
+
+def _scope(state: State, phase: str) -> Data:
+    return {**state.data, **state.locals.get(phase, {})}
+
+
+def _holds(condition: Condition, data: Data) -> bool:
+    if isinstance(condition, Both | Either):
+        sides = (_holds(condition.left, data), _holds(condition.right, data))
+        return all(sides) if isinstance(condition, Both) else any(sides)
+    if not isinstance(condition, Has | Equals | Above | Below):
+        return not _holds(condition.inner, data)
+    value = data.get(condition.key)
+    if isinstance(condition, Has):
+        return value is not None
+    if isinstance(condition, Equals):
+        return condition.key in data and bool(value == condition.value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return False
+    return value > condition.bound if isinstance(condition, Above) else value < condition.bound

@@ -1,0 +1,191 @@
+"""Invariants of what memories keep, let go of and share."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from turnstep.effects import (
+    Amended,
+    CallModel,
+    Entered,
+    Message,
+    Recorded,
+    Summarize,
+    TurnEnded,
+    TurnFailed,
+)
+from turnstep.kernel import Done, Memory, Retry, State, Summary, Upgraded
+from turnstep.kernel.history import History
+from turnstep.specs.invariants.observed import Observed, phase_of, settled_phase
+
+
+def no_message_is_lost(seen: Observed) -> Iterator[str]:
+    """Each recorded message is in view, covered by a summary, or dropped by a stated rule.
+
+    The rules are a full window, a full backlog, a reset, an overflow, a refusal, what the user
+    did not hear, and an upgrade.
+    """
+    if isinstance(seen.event, Upgraded) or seen.new(Amended) or _was_refused(seen):
+        return
+    gone = False
+    for name, after in seen.after.histories.items():
+        before = history_of(seen.before, name)
+        if after is not before:
+            gone = gone or after.start > before.end
+            yield from _unexplained(seen, memory_of(seen.after, name), before, after)
+    if seen.before.histories.keys() - seen.after.histories.keys():
+        yield "A whole memory is gone."
+    held = {_gist(message) for message in seen.after.progress.messages}
+    held |= {_gist(m) for name in seen.after.histories for m in _appended(seen, name)}
+    for message in (*seen.before.progress.messages, *seen.recorded):
+        if not gone and _gist(message) not in held:
+            yield f"{message!r} is neither in the turn nor in a memory."
+
+
+def summaries_replace_only_what_they_cover(seen: Observed) -> Iterator[str]:
+    """A summary is asked for with all that it will replace, and replaces nothing else."""
+    for task in seen.new(Summarize):
+        history, sent = history_of(seen.after, task.memory), task.request.messages[0].text
+        if task in seen.after.background or task in seen.after.awaited:
+            covered = history.messages[: max(task.end - history.start, 0)]
+            texts = [history.summary, *(m.text for m in covered if not m.synthetic)]
+            if not all(text.partition("\n")[0][:100] in sent for text in texts):
+                yield f"The request for a summary of {task.memory} lacks some of what it covers."
+    done = seen.answered
+    if isinstance(done, Summarize) and not done.resets:
+        before, after = history_of(seen.before, done.memory), history_of(seen.after, done.memory)
+        end = done.end if after.summary and not after.failures else 0
+        kept = before.messages[max(end - before.start, 0) :]
+        if after.messages != kept or after.shown > max(end, before.shown):
+            yield f"The summary of {done.memory} up to {done.end} changed other messages."
+
+
+def the_state_is_bounded(seen: Observed) -> Iterator[str]:
+    """A memory with a window holds at most that and its backlog, and each list keeps its limit."""
+    after, limits = seen.after, seen.after.spec.limits
+    if isinstance(seen.event, Upgraded):
+        return
+    for name, history in after.histories.items():
+        memory, before = memory_of(after, name), history_of(seen.before, name)
+        if memory.window is not None and history.end > before.end:
+            if history.end - history.shown > memory.window:
+                yield f"Memory {name} shows {history.end - history.shown} messages."
+            hidden, backlog = history.shown - history.start, (memory.summary or Summary()).backlog
+            if hidden > max(backlog if memory.summary else 0, before.shown - before.start):
+                yield f"Memory {name} holds {hidden} messages out of view."
+        longest = (memory.summary or Summary()).max_chars
+        if history.summary != before.summary and len(history.summary) > longest:
+            yield f"The summary of {name} has {len(history.summary)} characters."
+    if len(after.queue) > limits.queued_messages:
+        yield f"{len(after.queue)} messages are queued."
+    if len(after.returns) > max(limits.digressions, len(seen.before.returns)):
+        yield f"{len(after.returns)} digressions are open."
+
+
+class Isolation:
+    """A memory holds only what was said in its phases, or carried there by the turn under way."""
+
+    name = "memories_do_not_leak"
+
+    def __init__(self) -> None:
+        self.allowed: defaultdict[str, set[object]] = defaultdict(set)
+        self.turn: set[object] = set()
+        self.failed = False
+        self.last_reply: object = None
+
+    def __call__(self, seen: Observed) -> Iterator[str]:
+        self.failed = self.failed and not isinstance(seen.event, Retry)
+        if isinstance(seen.event, Upgraded):
+            self._follow_upgrade(seen)
+        else:
+            self._follow(seen)
+        for name, history in seen.after.histories.items():
+            if history is not seen.before.histories.get(name):
+                for message in (*_appended(seen, name), *history.messages[-1:]):
+                    if not message.synthetic and _gist(message) not in self.allowed[name]:
+                        yield f"Memory {name} holds {message!r}, which was said elsewhere."
+
+    def _follow(self, seen: Observed) -> None:
+        here = seen.phase(settled_phase(seen.before)).memory
+        for effect in seen.effects:
+            if self.failed and isinstance(effect, Recorded | Entered):
+                self.turn, self.failed = set(), False
+            if isinstance(effect, Recorded):
+                self.turn.add(gist := _gist(effect.message))
+                self.last_reply = gist if effect.message.role == "assistant" else self.last_reply
+            elif isinstance(effect, Amended):
+                self._amend(effect.heard)
+            elif isinstance(effect, Entered):
+                here = seen.phase(effect.phase).memory
+            elif isinstance(effect, TurnEnded):
+                self.turn = set()
+            self.failed = self.failed or isinstance(effect, TurnFailed)
+            self.allowed[here] |= self.turn
+
+    def _amend(self, heard: str) -> None:
+        """What was heard may stand wherever the assistant's last message may."""
+        if not isinstance(self.last_reply, tuple):
+            return
+        amended = ("assistant", heard if heard.strip() else "", self.last_reply[2])
+        for held in (self.turn, *self.allowed.values()):
+            if self.last_reply in held:
+                held.add(amended)
+        self.last_reply = amended
+
+    def _follow_upgrade(self, seen: Observed) -> None:
+        """A phase takes what it may know to its new memory."""
+        spec, known = seen.after.spec, {name: set(held) for name, held in self.allowed.items()}
+        for old in seen.before.spec.phases:
+            for new in spec.phases:
+                if new.name == spec.renamed.get(old.name, old.name):
+                    self.allowed[new.memory] |= known.get(old.memory, set())
+        self.allowed[phase_of(seen.after, seen.after.phase).memory] |= self.turn
+
+
+def memory_of(state: State, name: str) -> Memory:
+    return next((memory for memory in state.spec.memories if memory.name == name), Memory(name))
+
+
+def history_of(state: State, name: str) -> History:
+    return state.histories.get(name) or History()
+
+
+def _unexplained(seen: Observed, memory: Memory, before: History, after: History) -> Iterator[str]:
+    name, done = memory.name, seen.answered
+    if any(p.memory == name and p.context == "reset" for p in seen.entered):
+        return
+    if seen.before.progress.floor or seen.after.progress.floor:
+        return
+    summarised = isinstance(done, Summarize) and done.memory == name
+    covered = done.end if isinstance(done, Summarize) and summarised else 0
+    covered = covered if isinstance(seen.event, Done) and after.summary else 0
+    # The kept first message and the user's next one count against the window too.
+    shown = after.end - before.shown + len(seen.after.progress.messages) + 2
+    full = memory.max_tokens is not None or (memory.window is not None and shown > memory.window)
+    if after.shown > max(before.shown, covered) and not full:
+        yield f"Memory {name} stopped showing messages {before.shown} to {after.shown}."
+    overdue = memory.summary is None or after.shown - before.start > memory.summary.backlog
+    if after.start > max(before.start, covered) and not overdue:
+        yield f"Memory {name} let go of messages up to {after.start} without a summary."
+    both = before.messages[after.start - before.start :]
+    if after.messages[: len(both)] != both or after.end < before.end:
+        yield f"Memory {name} changed messages that it had recorded."
+    if not summarised and (
+        after.summary != before.summary or before.first not in (None, after.first)
+    ):
+        yield f"Memory {name} lost its summary or its first message."
+
+
+def _was_refused(seen: Observed) -> bool:
+    kinds = [failure.problem.kind for failure in seen.new(TurnFailed)]
+    return isinstance(seen.answered, CallModel) and ("refused" in kinds or "overflow" in kinds)
+
+
+def _appended(seen: Observed, name: str) -> tuple[Message, ...]:
+    before, after = history_of(seen.before, name), history_of(seen.after, name)
+    return after.messages[max(before.end - after.start, 0) :] if after is not before else ()
+
+
+def _gist(message: Message) -> tuple[str, str, tuple[str, ...]]:
+    """What a message keeps in any view: a result may be cut short, and a call made sendable."""
+    ids = [call.id for call in message.calls] + [result.call_id for result in message.results]
+    return message.role, message.text, tuple(ids)
