@@ -117,8 +117,8 @@ class Blueprint:
             each if _does_nothing(handler) else dataclasses.replace(each, handler=handler)
             for (_, each), handler in zip(self._phases, handlers, strict=True)
         ]
-        name = options.get("name") or self._owner.__name__
-        return Declaration(**options | {"name": name, "phases": phases})
+        rest = dict(options)
+        return Declaration(rest.pop("name", "") or self._owner.__name__, phases, **rest)
 
     def _option(self, flow: object, name: str) -> Any:
         """A method stays unbound, and one that is a phase, such as `greet`, is no option."""

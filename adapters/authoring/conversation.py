@@ -75,13 +75,12 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
     @property
     def current_phase(self) -> str | None:
         """None before the start."""
-        state = self._own_session.state
-        return None if state is None else state.phase
+        point = self._own_session.point
+        return None if point is None else point.state.phase
 
     @property
     def turn(self) -> int:
-        state = self._own_session.state
-        return 0 if state is None else state.turn
+        return self._own_session.turn
 
     @property
     def state(self) -> dict[str, Any]:
@@ -165,11 +164,11 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
 
     def _up_to_date(self, session: Session) -> State:
         """The kernel's state, under a spec that has the base blocks and the budget of now."""
-        state, options = session.state, (self.token_budget, *(self.base_blocks or ()))
-        if state is None or not state.seq or options != session.options:
-            state = session.follow(self._blueprint.plan(self))
+        point, options = session.point, (self.token_budget, *(self.base_blocks or ()))
+        if point is None or not point.state.seq or options != session.options:
+            point = session.follow(self._blueprint.plan(self))
             session.options = options
-        return state
+        return point.state
 
     def _program(self) -> Program:
         def own_copy() -> Bound:

@@ -164,7 +164,7 @@ class Code:
         except (Exception, SystemExit, asyncio.CancelledError) as raised:
             if isinstance(raised, asyncio.CancelledError) and _is_being_cancelled():
                 raise
-            problem, error = Problem("error", f"{type(raised).__name__}: {raised}"), raised
+            problem, error = Problem("error", _described(raised)), raised
         if timer is not None and timer.expired():
             problem = Problem("timeout", f"{_subject(task)} took more than {task.timeout:g} s.")
         self.last_error = error
@@ -271,6 +271,13 @@ def _subject(task: CodeTask) -> str:
             return f"Action {task.name!r} of phase {task.phase!r}"
         case Render():
             return f"A block of phase {task.phase!r}"
+
+
+def _described(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # Its __str__ is the author's code too.
+        return type(error).__name__
 
 
 def _is_being_cancelled() -> bool:

@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Coroutine
+from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 import msgspec
@@ -49,7 +50,7 @@ class Prompt(Generic[P]):
             )
 
     def __get__(self, instance: object, owner: type) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        return self if instance is None else MethodType(self, instance)
 
     def request(self, *args: P.args, **kwargs: P.kwargs) -> Request:
         """What a call with these arguments sends."""

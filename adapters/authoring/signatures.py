@@ -3,6 +3,8 @@
 import enum
 import functools
 import inspect
+import math
+import re
 from inspect import Parameter
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -35,7 +37,8 @@ class Signature:
         source = _source(function)
         names = [parameter.name for parameter in self._parameters]
         self.description, meanings = read_docstring(inspect.getdoc(source) or "", names)
-        properties, definitions = {}, {}
+        properties: Data = {}
+        definitions: Data = {}
         for parameter in self._parameters:
             if _is_context(parameter):
                 continue
@@ -115,9 +118,7 @@ def _open_parameters(function: Function) -> list[Parameter]:
 
 def _is_context(parameter: Parameter) -> bool:
     # By name, since the annotation may be a string that only a type checker can resolve.
-    annotation = parameter.annotation
-    written = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
-    return parameter.name == "ctx" or written.strip("'\"").rpartition(".")[2] == "ToolContext"
+    return parameter.name == "ctx" or bool(re.search(r"\bToolContext\b", str(parameter.annotation)))
 
 
 def _type_of(parameter: Parameter, function: Any) -> Any:
@@ -143,6 +144,6 @@ def _notes(parameter: Parameter, kind: Any, meaning: str) -> Data:
     default = parameter.default
     default = default.value if isinstance(default, enum.Enum) else default
     # Others, such as today's date, could make the spec differ from one process to the next.
-    if isinstance(default, str | int | float):
+    if isinstance(default, str | int) or (isinstance(default, float) and math.isfinite(default)):
         notes["default"] = default
     return notes

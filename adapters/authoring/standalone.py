@@ -14,6 +14,7 @@ from turnstep.adapters.authoring.data import patch
 from turnstep.adapters.authoring.hosted import block_context
 from turnstep.adapters.authoring.livedata import Undo, projected
 from turnstep.adapters.authoring.lowering import Block, Lowering, Renderer, render_code
+from turnstep.adapters.authoring.memo import Memo, Point, Stepper
 from turnstep.adapters.errors import FlowError, RejectedError, TurnError
 from turnstep.effects import (
     Activate,
@@ -31,12 +32,13 @@ from turnstep.effects import (
     Say,
     TurnFailed,
 )
-from turnstep.kernel import Done, Event, FlowSpec, Memory, State, initial_state, queries, step
+from turnstep.kernel import Done, Event, FlowSpec, Memory, State, initial_state, queries
 from turnstep.kernel.conditions import comparisons
 from turnstep.kernel.prompt import changed, code_refs
 from turnstep.kernel.validation import unknown_phase
 
 _NOTHING = Changes()
+_HEEDED = {RunHandler, RunAction, PromptReady, Render, Say, Rejected, TurnFailed, Mishap}
 
 
 class Plan:
@@ -53,6 +55,11 @@ class Plan:
         self.spec = replace(spec, phases=tuple(phases), memories=(forgetful,))
         self.compiled = compiled
         self.keys = _keys_in_use(spec)
+        repeats = self.keys == () and not any(
+            phase.actions or {"after_reply", "flow_after_reply"} & set(phase.code)
+            for phase in phases
+        )
+        self.stepper = Memo() if repeats else Stepper()
 
 
 class Session:
@@ -66,16 +73,18 @@ class Session:
         self.nonce = uuid.uuid4().hex
         self.plan: Plan
         self.options: tuple[object, ...] = ()  # those of the plan that may change as it runs
-        self.state: State | None = None
+        self.point: Point | None = None
+        self.turn = 0
         self.lock = asyncio.Lock()
         self.caller: asyncio.Task[Any] | None = None
         self.undo: Undo | None = None
 
-    def follow(self, plan: Plan) -> State:
+    def follow(self, plan: Plan) -> Point:
+        """Go on under this plan's spec."""
         self.plan = plan
-        state = self.state
-        self.state = initial_state(plan.spec) if state is None else replace(state, spec=plan.spec)
-        return self.state
+        state = initial_state(plan.spec) if self.point is None else self.point.state
+        self.point = Point(replace(state, spec=plan.spec))
+        return self.point
 
     def history(self) -> list[dict[str, str]]:
         return [{"role": role, "content": text} for role, text in self.said]
@@ -89,13 +98,13 @@ class Session:
         self, flow: object, event: Event, said: Iterable[tuple[str, str]]
     ) -> AssembledPrompt:
         """Run the event's turn up to its prompt, or else raise and leave all as it was."""
-        state, renderers, length = self.state, self.renderers, len(self.said)
-        assert state is not None
+        point, turn, renderers, length = self.point, self.turn, self.renderers, len(self.said)
+        assert point is not None
         self.said += said
         try:
-            return await self._run(flow, state, event)
+            return await self._run(flow, self._with_data(point), event)
         except BaseException:
-            self.state, self.renderers = state, renderers
+            self.point, self.turn, self.renderers = point, turn, renderers
             del self.said[length:]
             if self.undo is not None:
                 self.undo.restore()
@@ -105,19 +114,27 @@ class Session:
         refs = list(code_refs(queries.prompt_blocks(state)))
         return queries.prompt(state, self._render(flow, state, refs) if refs else None)
 
-    async def _run(self, flow: object, state: State, event: Event | None) -> AssembledPrompt:
-        prompt = None
-        if self.plan.keys != ():  # The host may have changed the data since the last turn.
-            bags = {name: projected(bag, self.plan.keys) for name, bag in self.locals.items()}
-            state = replace(state, data=projected(self.data, self.plan.keys), locals=bags)
+    def _with_data(self, point: Point) -> Point:
+        """The host may have changed the data since the last turn."""
+        if (keys := self.plan.keys) == ():
+            return point
+        bags = {name: projected(bag, keys) for name, bag in self.locals.items()}
+        return Point(replace(point.state, data=projected(self.data, keys), locals=bags))
+
+    async def _run(self, flow: object, point: Point, event: Event | None) -> AssembledPrompt:
+        stepper, prompt = self.plan.stepper, None
+        wound_back = self.turn - point.state.turn
         while event is not None:
-            state, effects = step(state, event)
-            self.state, event = state, None
-            for effect in effects:
+            self.point = point = stepper.after(point, event)
+            state, event = point.state, None
+            self.turn = wound_back + state.turn
+            for effect in point.effects:
+                if type(effect) not in _HEEDED:
+                    continue
                 if type(effect) is RunHandler or type(effect) is RunAction:
                     event = Done(effect.id, await self._call(flow, state, effect))
                 elif type(effect) is PromptReady:
-                    prompt = effect.prompt
+                    prompt = _unshared(effect.prompt)
                 elif type(effect) is Render:
                     event = Done(effect.id, Rendered(self._render(flow, state, effect.refs)))
                 elif type(effect) is Say and effect.id:
@@ -126,7 +143,8 @@ class Session:
                     raise RejectedError(effect.code, effect.reason)
                 elif type(effect) is TurnFailed or type(effect) is Mishap:
                     raise TurnError(effect.problem)
-        return self.prompt(flow, state) if prompt is None else prompt
+        self.point = stepper.at_rest(point)
+        return self.prompt(flow, point.state) if prompt is None else prompt
 
     async def _call(self, flow: object, state: State, task: RunHandler | RunAction) -> Changes:
         code, scene = self.plan.compiled.phases[task.phase], _LiveScene(self, flow, state, task)
@@ -155,6 +173,7 @@ class Session:
     def _render(self, flow: object, state: State, refs: Iterable[str]) -> dict[str, str]:
         local = self.locals.get(state.phase or "")
         ctx = block_context(state, state.phase or "", self.data | local if local else self.data)
+        ctx.turn = self.turn
         declared = self.plan.compiled.phases[queries.place(state).phase.name].renderers
         return render_code(refs, declared | self.renderers, flow, ctx)
 
@@ -169,7 +188,7 @@ class _LiveScene:
         self, session: Session, flow: object, state: State, task: RunHandler | RunAction
     ) -> None:
         self.phase = task.phase
-        self.turn = state.turn
+        self.turn = session.turn
         self.role: str = task.role if isinstance(task, RunHandler) else "action"
         self.changes: list[BlockChange] = []
         self._session = session
@@ -209,9 +228,16 @@ class _LiveScene:
         return {ref: known[ref] for ref in code_refs(blocks) if ref in known}
 
 
+def _unshared(prompt: AssembledPrompt) -> AssembledPrompt:
+    """A copy, since the caller may change its lists and a memo gives it out again."""
+    included, excluded, details = prompt.included[:], prompt.excluded[:], prompt.block_details[:]
+    return AssembledPrompt(prompt.text, included, excluded, prompt.estimated_tokens, details)
+
+
 def _keys_in_use(spec: FlowSpec) -> tuple[str, ...] | None:
-    if any(part.sets is not None for phase in spec.phases for part in (phase, *phase.actions)):
-        return None
+    for phase in spec.phases:
+        if phase.sets is not None or any(action.sets is not None for action in phase.actions):
+            return None
     guards = [edge.when for edge in spec.edges]
     guards += [tool.when for phase in spec.phases for tool in phase.tools]
     tests = [test for guard in guards if guard is not None for test in comparisons(guard)]

@@ -1,86 +1,112 @@
-"""Multi-phase conversations with language models, decided by one pure reducer."""
+"""Multi-phase conversations with language models, decided by one pure reducer.
 
-from turnstep.adapters.authoring.assembler import PromptAssembler
-from turnstep.adapters.authoring.blocks import (
-    Composite,
-    Conditional,
-    ContextSlot,
-    Examples,
-    Identity,
-    OutputFormat,
-    Rules,
-    Section,
-    SimpleBlock,
-    StateBlock,
-    Template,
-    block,
-)
-from turnstep.adapters.authoring.classes import phase
-from turnstep.adapters.authoring.contexts import ToolContext, TurnContext
-from turnstep.adapters.authoring.conversation import ConversationFlow
-from turnstep.adapters.authoring.declarations import Phase
-from turnstep.adapters.authoring.flows import Flow, Team
-from turnstep.adapters.authoring.lowering import Block, BlockContext
-from turnstep.adapters.authoring.prompts import blocks, prompt
-from turnstep.adapters.authoring.tools import Action, Outcome, back, go, stay, tool
-from turnstep.adapters.errors import (
-    FlowError,
-    RejectedError,
-    SetupError,
-    StoreError,
-    TurnError,
-    TurnstepError,
-)
-from turnstep.effects import AssembledPrompt, BlockTrace, Model
-from turnstep.kernel.conditions import Above, Below, Equals, Has
-from turnstep.kernel.parts import Edge, Limits, Memory, Summary
+Each name loads on first use, so that importing the kernel or the pytest plugin loads nothing else.
+"""
 
-__all__ = [
-    "Above",
-    "Action",
-    "AssembledPrompt",
-    "Below",
-    "Block",
-    "BlockContext",
-    "BlockTrace",
-    "Composite",
-    "Conditional",
-    "ContextSlot",
-    "ConversationFlow",
-    "Edge",
-    "Equals",
-    "Examples",
-    "Flow",
-    "FlowError",
-    "Has",
-    "Identity",
-    "Limits",
-    "Memory",
-    "Model",
-    "Outcome",
-    "OutputFormat",
-    "Phase",
-    "PromptAssembler",
-    "RejectedError",
-    "Rules",
-    "Section",
-    "SetupError",
-    "SimpleBlock",
-    "StateBlock",
-    "StoreError",
-    "Summary",
-    "Team",
-    "Template",
-    "ToolContext",
-    "TurnContext",
-    "TurnError",
-    "TurnstepError",
-    "back",
-    "block",
-    "blocks",
-    "go",
-    "phase",
-    "prompt",
-    "stay",
-    "tool",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    # isort: off
+    from turnstep.adapters.authoring.agent import build_agent as build_agent
+    from turnstep.adapters.authoring.assembler import PromptAssembler as PromptAssembler
+    from turnstep.adapters.authoring.blocks import (
+        Composite as Composite,
+        Conditional as Conditional,
+        ContextSlot as ContextSlot,
+        Examples as Examples,
+        Identity as Identity,
+        OutputFormat as OutputFormat,
+        Rules as Rules,
+        Section as Section,
+        SimpleBlock as SimpleBlock,
+        StateBlock as StateBlock,
+        Template as Template,
+        block as block,
+    )
+    from turnstep.adapters.authoring.classes import phase as phase
+    from turnstep.adapters.authoring.contexts import (
+        ToolContext as ToolContext,
+        TurnContext as TurnContext,
+    )
+    from turnstep.adapters.authoring.conversation import ConversationFlow as ConversationFlow
+    from turnstep.adapters.authoring.declarations import Phase as Phase
+    from turnstep.adapters.authoring.flows import Flow as Flow, Team as Team
+    from turnstep.adapters.authoring.lowering import Block as Block, BlockContext as BlockContext
+    from turnstep.adapters.authoring.prompts import blocks as blocks, prompt as prompt
+    from turnstep.adapters.authoring.tools import (
+        Action as Action,
+        Outcome as Outcome,
+        back as back,
+        go as go,
+        stay as stay,
+        tool as tool,
+    )
+    from turnstep.adapters.errors import (
+        FlowError as FlowError,
+        RejectedError as RejectedError,
+        SetupError as SetupError,
+        StoreError as StoreError,
+        TurnError as TurnError,
+        TurnstepError as TurnstepError,
+    )
+    from turnstep.adapters.runtime import (
+        Conversation as Conversation,
+        Reply as Reply,
+        Runtime as Runtime,
+    )
+    from turnstep.effects import (
+        AssembledPrompt as AssembledPrompt,
+        BlockTrace as BlockTrace,
+        Model as Model,
+    )
+    from turnstep.kernel.conditions import (
+        Above as Above,
+        Below as Below,
+        Equals as Equals,
+        Has as Has,
+    )
+    from turnstep.kernel.parts import (
+        Edge as Edge,
+        Limits as Limits,
+        Memory as Memory,
+        Summary as Summary,
+    )
+    # isort: on
+
+# Each module, and the public names that it defines.
+_NAMES = {
+    "adapters.authoring.agent": "build_agent",
+    "adapters.authoring.assembler": "PromptAssembler",
+    "adapters.authoring.blocks": (
+        "Composite Conditional ContextSlot Examples Identity OutputFormat Rules "
+        "Section SimpleBlock StateBlock Template block"
+    ),
+    "adapters.authoring.classes": "phase",
+    "adapters.authoring.contexts": "ToolContext TurnContext",
+    "adapters.authoring.conversation": "ConversationFlow",
+    "adapters.authoring.declarations": "Phase",
+    "adapters.authoring.flows": "Flow Team",
+    "adapters.authoring.lowering": "Block BlockContext",
+    "adapters.authoring.prompts": "blocks prompt",
+    "adapters.authoring.tools": "Action Outcome back go stay tool",
+    "adapters.errors": "FlowError RejectedError SetupError StoreError TurnError TurnstepError",
+    "adapters.runtime": "Conversation Reply Runtime",
+    "effects": "AssembledPrompt BlockTrace Model",
+    "kernel.conditions": "Above Below Equals Has",
+    "kernel.parts": "Edge Limits Memory Summary",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)
