@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from turnstep.adapters.errors import TurnError, TurnstepError
-from turnstep.cli import errors, terminal
+from turnstep.cli import chat, errors, graph, prompt, stored, terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -19,6 +19,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(chat.chat)
+app.command()(prompt.prompt)
+app.command()(graph.graph)
+app.command("list")(stored.list_)
+app.command()(stored.export)
+app.command()(stored.erase)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,0 +1,90 @@
+"""`chat`: opening a conversation, with a model that can hold it."""
+
+import secrets
+import shlex
+import sys
+from contextlib import nullcontext, redirect_stdout
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from turnstep.cli import terminal
+from turnstep.cli.errors import InputError
+from turnstep.cli.flows import FlowArgument, load_flow
+from turnstep.cli.prompt import StateOption, parse_state
+from turnstep.cli.stored import DEFAULT_STORE, StoreOption
+
+if TYPE_CHECKING:
+    from turnstep.kernel import FlowSpec, State
+
+
+def chat(
+    flow: FlowArgument = "support",
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A model in place of the flow's, such as openai:gpt-5-mini, ollama:NAME or local.",
+        ),
+    ] = None,
+    store: StoreOption = DEFAULT_STORE,
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="The conversation to start or resume.")
+    ] = None,
+    state: StateOption = "{}",
+    retry: Annotated[
+        bool, typer.Option("--retry", help="First try the conversation's failed turn again.")
+    ] = False,
+) -> None:
+    """Talk to a flow in the terminal.
+
+    With piped input, each line that is not blank is a message, and standard output holds only
+    the replies.
+    """
+    from turnstep.adapters.runtime import Runtime
+    from turnstep.cli.dialogue import Dialogue
+    from turnstep.cli.display import Display
+    from turnstep.cli.model_choice import choose_model
+
+    program = load_flow(flow).program
+    id = secrets.token_hex(4) if id is None else id
+    choice = choose_model(program.spec, model)
+    display = Display(sys.stdout)
+    # What the flow's code prints must not pass for a reply.
+    aside = nullcontext() if sys.stdout.isatty() else redirect_stdout(sys.stderr)
+    with aside, Runtime(program, model=choice.model, store=store, on_status=terminal.note) as host:
+        conversation = host.conversation(id, state=parse_state(state))
+        stored = host.run_sync(conversation.kernel_state())
+        _check_resumable(id, stored, program.spec, retry)
+        if choice.notice:
+            terminal.note(choice.notice, "yellow")
+        host.run_sync(host.prepare())
+        resume = None if store == "memory:" else _command(flow, id, model, store)
+        Dialogue(host, conversation, display, resume).hold(stored, retry)
+
+
+def _check_resumable(id: str, stored: "State", spec: "FlowSpec", retry: bool) -> None:
+    """All that can be refused before a model is loaded, which may take minutes."""
+    from turnstep.kernel.upgrades import refusal
+
+    if stored.spec.name != spec.name:
+        raise InputError(
+            f"Conversation {id!r} is with the flow {stored.spec.name!r}, not {spec.name!r}. "
+            "Name that flow, or choose another --id."
+        )
+    if stored.ended:
+        raise InputError(f"Conversation {id!r} has ended. To start a new one, choose another --id.")
+    if rejected := refusal(stored, spec):
+        raise InputError(rejected.reason)
+    if retry and not stored.progress.retry_from:
+        raise InputError(f"Conversation {id!r} has no failed turn. Leave out --retry.")
+
+
+def _command(flow: str, id: str, model: str | None, store: str) -> str:
+    """The command that resumes the conversation. A server's URL may hold a password."""
+    words = ["turnstep", "chat", flow, "--id", id]
+    if model is not None:
+        words += ["--model", model]
+    if store != DEFAULT_STORE:
+        words += ["--store", store if store.startswith("sqlite:") else "URL"]
+    return shlex.join(words)

@@ -1,0 +1,133 @@
+"""The loop of `chat`: a line in, a turn out."""
+
+import sys
+
+import typer
+
+from turnstep.adapters.errors import RejectedError, StoreError, TurnError
+from turnstep.adapters.runtime import Conversation, Runtime, Stream
+from turnstep.cli import errors, lines, terminal
+from turnstep.cli.display import WIDTH, Display
+from turnstep.effects import Decision
+from turnstep.kernel import Done, Retry, Start, State, UserSaid, approvals, retained, status
+
+_DECISIONS = {"y": True, "yes": True, "n": False, "no": False}
+
+
+class Dialogue:
+    """At a keyboard, a failed turn or Ctrl-C leads back to the prompt. From a pipe, either stops
+    the command, since the lines that follow were written for a reply that never came.
+
+    The runtime has a thread of its own, so summaries go on while this one waits for a line.
+    """
+
+    def __init__(
+        self, runtime: Runtime, conversation: Conversation, display: Display, resume: str | None
+    ) -> None:
+        self._runtime = runtime
+        self._conversation = conversation
+        self._display = display
+        self._resume = resume
+        self._at_keyboard = sys.stdin.isatty()
+
+    def hold(self, stored: State, retry: bool) -> None:
+        """Talk until the input or the conversation ends."""
+        self._introduce(stored)
+        try:
+            self._turn(Retry() if retry else Start())
+            if self._at_keyboard:
+                self._talk()
+            else:
+                self._feed()
+        except KeyboardInterrupt:
+            terminal.note()
+            self._part("Stopped.")
+            raise
+        self._part("")
+
+    def _talk(self) -> None:
+        typed = lines.typed()
+        while not (state := self._remind()).ended and (line := next(typed, None)) is not None:
+            if line.strip():
+                self._turn(_event(line, self._state()))
+            elif state.progress.retry_from:
+                self._turn(Retry())
+
+    def _feed(self) -> None:
+        state = self._remind()
+        for line in lines.piped(self._runtime.spec.limits.message_bytes):
+            if state.ended:
+                unsent = terminal.one_line(line, 40)
+                raise errors.InputError(
+                    f"The conversation has ended, so the input from {unsent!r} on was not sent. "
+                    "Send it to another --id."
+                )
+            self._turn(_event(line, state))
+            state = self._remind()
+
+    def _turn(self, event: Start | UserSaid | Retry | Done) -> None:
+        stream = self._conversation.follow(event)
+        try:
+            self._runtime.run_sync(self._watch(stream))
+        except KeyboardInterrupt:
+            self._runtime.run_sync(stream.aclose())
+            self._display.end_message()
+            if not self._at_keyboard:
+                raise
+            terminal.note("[interrupted]", "yellow")
+        except (TurnError, RejectedError, StoreError) as error:
+            self._display.drop_message()
+            if isinstance(error, RejectedError) and not self._at_keyboard:
+                raise
+            errors.report(error)
+            if not self._at_keyboard:
+                if isinstance(error, TurnError):
+                    self._part("The turn failed.")
+                raise typer.Exit(errors.FAILED) from None
+
+    async def _watch(self, stream: Stream) -> None:
+        async for update in stream:
+            self._display.show(update)
+
+    def _state(self) -> State:
+        return self._runtime.run_sync(self._conversation.kernel_state())
+
+    def _introduce(self, stored: State) -> None:
+        id, name = self._conversation.id, stored.spec.name
+        leave = " Ctrl-D or /quit leaves." if self._at_keyboard else ""
+        if not stored.seq:
+            terminal.note(f"Starting conversation {id} with {name}.{leave}")
+            return
+        terminal.note(f"Resuming conversation {id} with {name}, after turn {stored.turn}.{leave}")
+        if self._at_keyboard:
+            for message in [each for each in retained(stored) if each.text][-2:]:
+                prefix = "> " if message.role == "user" else ""
+                terminal.note(prefix + terminal.one_line(message.text, WIDTH))
+        terminal.note(f"[phase: {stored.phase or stored.spec.initial}]", "cyan")
+        if status(stored) == "busy":
+            terminal.note("Finishing the turn that was left open.")
+
+    def _remind(self) -> State:
+        """Say what the conversation waits for, if that is not just a message."""
+        state = self._state()
+        if waiting := approvals(state):
+            self._display.ask(waiting[0])
+        elif state.progress.retry_from and self._at_keyboard:
+            terminal.note("That turn failed. Press Enter to try it again, or go on.", "yellow")
+        return state
+
+    def _part(self, why: str) -> None:
+        state = self._state()
+        if state.ended:
+            terminal.note("The conversation has ended.")
+        elif self._resume is not None:
+            command = self._resume + (" --retry" if state.progress.retry_from else "")
+            terminal.note(f"{why} The conversation is saved. To go on: {command}".lstrip())
+
+
+def _event(line: str, state: State) -> UserSaid | Done:
+    """While a call waits for approval, any answer but yes or no is a message, which closes it."""
+    approve = _DECISIONS.get(line.strip().lower().rstrip(".!"))
+    if approve is not None and (waiting := approvals(state)):
+        return Done(waiting[0].id, Decision(approve))
+    return UserSaid(line)

@@ -1,0 +1,42 @@
+"""Reading what the user says, from a keyboard or a pipe."""
+
+import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+
+from turnstep.cli import terminal
+from turnstep.cli.errors import InputError
+
+_BOM_AND_CRLF = 5
+
+
+def typed() -> Iterator[str]:
+    """Each line, blank ones too, until Ctrl-D or /quit."""
+    with suppress(ImportError):
+        importlib.import_module("readline")  # Once it is loaded, `input` has editing and history.
+    try:
+        while (line := input("> ")).strip() not in ("/quit", "/exit"):
+            yield line
+    except EOFError:
+        terminal.note()
+
+
+def piped(max_bytes: int) -> Iterator[str]:
+    """Each line that is not blank, as soon as it has arrived."""
+    for number in count(1):
+        line = sys.stdin.buffer.readline(max_bytes + _BOM_AND_CRLF + 1)
+        if not line:
+            return
+        if len(line) > max_bytes + _BOM_AND_CRLF:
+            raise InputError(
+                f"Line {number} of the input is over the limit of {max_bytes} bytes. "
+                "Send less, or raise Limits.message_bytes."
+            )
+        try:
+            text = line.decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise InputError(f"Line {number} of the input is not UTF-8. Save it as that.") from None
+        if text.strip():
+            yield text

@@ -1,0 +1,56 @@
+"""Which model `chat` talks to, so that it works for someone who has no key."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from turnstep.adapters.models import missing_key
+from turnstep.effects import Model
+from turnstep.kernel import FlowSpec
+
+_SMALL = "a small local model (a download of 0.7 GB the first time)"
+_LARGE = (
+    "a local model that can call tools (a download of 6.2 GB the first time, and 9 GB of memory)"
+)
+
+
+class Choice(NamedTuple):
+    """`model` replaces those that the flow names, and `notice` says why if nobody asked for it."""
+
+    model: str | None
+    notice: str = ""
+
+
+def choose_model(spec: FlowSpec, flag: str | None) -> Choice:
+    if flag is not None:
+        return Choice(flag)
+    variable = os.environ.get("TURNSTEP_MODEL")
+    named: list[Model | str | None] = [phase.model for phase in spec.phases]
+    named += [memory.summary.model for memory in spec.memories if memory.summary]
+    keys = (missing_key(name) for model in named for name in _names(model))
+    if key := next(filter(None, keys), None):
+        cause = f"The flow's model needs {key}, which is not set"
+        if variable:
+            return Choice(variable, f"{cause}, so this chat uses {variable}.")
+        return _local(spec, cause)
+    if not variable and any(p.model is None and p.say is None for p in spec.phases):
+        return _local(spec, "Some phases name no model" if any(named) else "No model is named")
+    return Choice(None)
+
+
+def _names(model: Model | str | None) -> Iterator[str]:
+    if isinstance(model, Model):
+        yield model.name
+        yield from _names(model.fallback)
+    elif model is not None:
+        yield model
+
+
+def _local(spec: FlowSpec, cause: str) -> Choice:
+    which = _LARGE if any(place.offers for place in spec.places.values()) else _SMALL
+    return Choice(
+        "local",
+        f"{cause}, so this chat uses {which}.\n"
+        "A hosted model does much better. Set its key, and add for example "
+        "--model openai:gpt-5-mini.",
+    )

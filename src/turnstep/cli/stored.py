@@ -1,0 +1,135 @@
+"""`list`, `export` and `erase`: the conversations in a store."""
+
+import asyncio
+import sys
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from turnstep.adapters.errors import StoreError
+from turnstep.cli import terminal
+from turnstep.cli.errors import FAILED, InputError
+
+if TYPE_CHECKING:
+    from turnstep.adapters.runtime import Journals
+    from turnstep.effects import Listing
+
+DEFAULT_STORE = "sqlite:///turnstep.db"
+
+StoreOption = Annotated[
+    str,
+    typer.Option(
+        metavar="URL",
+        envvar="TURNSTEP_STORE",
+        help="Where conversations are kept: sqlite:///FILE, postgresql://... or memory:.",
+    ),
+]
+
+_COLUMNS = ["ID", "FLOW", "PHASE", "TURNS", "STATUS", "UPDATED"]
+
+
+def list_(store: StoreOption = DEFAULT_STORE) -> None:
+    """List the stored conversations."""
+
+    async def read_rows() -> list[list[str]]:
+        async with _journals(store) as journals:
+            return [await _row(journals, listing) async for listing in journals.list()]
+
+    rows = asyncio.run(read_rows())
+    if not rows:
+        terminal.note("The store has no conversations.")
+    elif sys.stdout.isatty():
+        _print_table([_COLUMNS, *rows])
+    else:
+        terminal.out("\n".join("\t".join(row) for row in rows))
+
+
+def export(
+    store: StoreOption = DEFAULT_STORE,
+    id: Annotated[
+        str | None,
+        typer.Option("--id", metavar="ID", help="The conversation, if the store has several."),
+    ] = None,
+) -> None:
+    """Write a conversation's journal to standard output, as JSON Lines."""
+
+    async def write_lines() -> None:
+        async with _journals(store) as journals:
+            async for line in journals.export(await _only_id(journals) if id is None else id):
+                terminal.out(line)
+
+    asyncio.run(write_lines())
+
+
+def erase(
+    id: Annotated[str, typer.Option("--id", metavar="ID", help="The conversation.")],
+    store: StoreOption = DEFAULT_STORE,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> None:
+    """Remove a conversation from the store for good."""
+
+    async def exists() -> bool:
+        async with _journals(store) as journals:
+            return any([listing.id == id async for listing in journals.list()])
+
+    async def remove() -> bool:
+        async with _journals(store) as journals:
+            return await journals.erase(id)
+
+    if not yes and asyncio.run(exists()):
+        _confirm(f"Erase conversation {id!r} for good?")
+        yes = True
+    if not (yes and asyncio.run(remove())):
+        raise InputError(f"The store has no conversation {id!r}. `turnstep list` shows their ids.")
+    terminal.note(f"Erased conversation {id!r}.")
+
+
+def _journals(store: str) -> "Journals":
+    from turnstep.adapters.runtime import Journals
+
+    return Journals(store)
+
+
+async def _row(journals: "Journals", listing: "Listing") -> list[str]:
+    from turnstep.kernel import status
+
+    updated = datetime.fromtimestamp(listing.updated).strftime("%Y-%m-%d %H:%M")
+    try:
+        state = await journals.state(listing.id)
+    except StoreError as error:  # One damaged conversation must not hide the others.
+        terminal.note(str(error), "yellow")
+        cells = ["?", "?", "?", "unreadable"]
+    else:
+        standing: str = "failed" if state.progress.retry_from else status(state)
+        standing = "stalled" if listing.stalled and standing == "busy" else standing
+        cells = [state.spec.name, state.phase or "-", str(state.turn), standing]
+    return [terminal.one_line(cell) for cell in (listing.id, *cells, updated)]
+
+
+def _print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        terminal.out(line.rstrip(), "bold" if row is rows[0] else None)
+
+
+async def _only_id(journals: "Journals") -> str:
+    listings = journals.list()
+    first = await anext(listings, None)
+    if first is None:
+        raise InputError("The store has no conversations. Check --store.")
+    if await anext(listings, None):
+        raise InputError("Name a conversation with --id. `turnstep list` shows their ids.")
+    return first.id
+
+
+def _confirm(question: str) -> None:
+    terminal.note(f"{question} [y/N] ", None, end="")
+    answer = sys.stdin.readline()
+    if not answer:
+        terminal.note()
+        raise InputError("Nothing was erased, as nobody answered. To erase unasked, add --yes.")
+    if answer.strip().lower() not in ("y", "yes"):
+        terminal.note("Nothing was erased.")
+        raise typer.Exit(FAILED)
