@@ -15,8 +15,8 @@ import re
 from turnstep import Flow, Identity, Memory, Phase, Rules, StateBlock, TurnContext
 
 FILE_NAME = re.compile(r"(?<![\w/.-])[\w/-]{1,100}\.(?:py|js|ts|go|rs|sql|md|toml|json|yaml)\b")
-TEST_RESULT = re.compile(r"\btests? (?:\w+ )?(pass|fail)", re.I)
-NEW_TASK = re.compile(r"\s*new task:", re.I)
+TEST_RESULT = re.compile(r"\btests? (?:(?:all|are|now|still) )*(pass|fail)", re.I)
+NEW_TASK = re.compile(r"^\s*new task:\s*", re.I)
 
 # The state is in every prompt, so it needs bounds just as the history does.
 MAX_TASK_CHARS = 200
@@ -29,7 +29,7 @@ def note_task(ctx: TurnContext) -> None:
         return
     said = ctx.history[-1]["content"]
     if "task" not in ctx.state or NEW_TASK.match(said):
-        ctx.state.update(task=said[:MAX_TASK_CHARS], files=[], tests="not run")
+        ctx.state.update(task=NEW_TASK.sub("", said)[:MAX_TASK_CHARS], files=[], tests="not run")
     if results := TEST_RESULT.findall(said):
         ctx.state["tests"] = f"{results[-1].lower()}ing"
     note_files(ctx, said)

@@ -39,7 +39,7 @@ ACCOUNTS = {
 }
 
 
-@tool(sets=["account"], idempotent=True)
+@tool(when=~Has("account"), sets=["account"], idempotent=True)
 def find_account(number: str) -> Outcome:
     """Look up the customer's account by its number, such as A-123."""
     number = number.strip().upper()
@@ -101,8 +101,8 @@ reception = Flow(
     phases=[
         Phase(
             "identify",
-            "Ask for the account number, and call find_account. Then hand the customer over to "
-            "whoever can help.",
+            "If the account is not yet known, ask for its number and call find_account. Then hand "
+            "the customer over to whoever can help.",
             tools=[find_account],
         ),
     ],

@@ -10,6 +10,13 @@ import re
 
 from turnstep import ConversationFlow, Identity, Memory, Section, TurnContext, phase
 
+FIXES = [
+    "update Shoebox to the latest version",
+    "sign out of Shoebox and sign in again",
+    "restart the phone",
+    "uninstall Shoebox and install it again",
+]
+
 HELLO = re.compile(r"\W*(hi|hello|hey|good \w+|my name|i am|i'm)\b(\W+\w+){0,4}\W*$", re.I)
 SOLVED = re.compile(r"\b(works|worked|working|fixed|solved|sorted|did it|thanks|thank you)\b", re.I)
 UNSOLVED = re.compile(r"\b(no|not|nothing|still|but)\b|n['\u2019]t\b", re.I)
@@ -29,14 +36,14 @@ def note_entry(ctx: TurnContext) -> None:
 class Support(ConversationFlow):
     name = "support"
     base_blocks = [
-        Identity("a friendly support agent for Shoebox, an app that backs up photos"),
-        Section("style", "Answer in one or two short sentences."),
+        Identity("a helpful expert on Shoebox, a phone app that backs up photos"),
+        Section("style", "Answer the user's last message in one or two short sentences."),
     ]
     memories = [Memory(window=40, shrink_to=20)]
 
     @phase(
         "welcome",
-        "Greet the customer, and ask what you can help with.",
+        "Say hello, and ask how you can help.",
         initial=True,
         on_enter=note_entry,
         goes_to=["diagnose", "goodbye"],
@@ -51,7 +58,7 @@ class Support(ConversationFlow):
 
     @phase(
         "diagnose",
-        "Say that you are sorry, and ask one question about the problem. Give no advice yet.",
+        "Ask the user one question about the problem, to learn when it started.",
         on_enter=note_entry,
         goes_to=["fix", "goodbye"],
         sets=["entered"],
@@ -62,18 +69,19 @@ class Support(ConversationFlow):
 
     @phase(
         "fix",
-        "Suggest one fix, such as to update the app, to free some storage or to sign in again.",
         on_enter=note_entry,
-        on_exit=lambda ctx: ctx.deactivate("try_again"),
+        on_exit=lambda ctx: ctx.deactivate("advice"),
         goes_to=["wrap_up", "goodbye"],
-        sets=["entered"],
+        sets=["entered", "tried"],
     )
     def fix(self, ctx: TurnContext) -> None:
         said = new_message(ctx)
         if BYE.search(said):
             ctx.transition("goodbye")
-        elif UNSOLVED.search(said):
-            ctx.activate(Section("try_again", "The last fix did not help. Suggest another."))
+        elif not said or UNSOLVED.search(said):
+            tried = ctx.state.get("tried", 0)
+            ctx.activate(Section("advice", f"Tell the user to {FIXES[tried % len(FIXES)]}."))
+            ctx.state["tried"] = tried + 1
         elif SOLVED.search(said):
             ctx.transition("wrap_up")
 
@@ -88,6 +96,6 @@ class Support(ConversationFlow):
         if said := new_message(ctx):
             ctx.transition("goodbye" if DONE.match(said) or BYE.search(said) else "diagnose")
 
-    @phase("goodbye", "Thank the customer, and say goodbye.", final=True)
+    @phase("goodbye", say="Thank you for using Shoebox. Goodbye!", final=True)
     def goodbye(self) -> None:
-        """The conversation ends with this phase's reply."""
+        """Its words are fixed, so no model is asked."""
