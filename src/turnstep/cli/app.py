@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from turnstep.adapters.errors import TurnError, TurnstepError
-from turnstep.cli import chat, errors, graph, prompt, stored, terminal
+from turnstep.cli import chat, check, errors, graph, prompt, replay, stored, terminal, view
 
 app = typer.Typer(
     add_completion=False,
@@ -22,9 +22,12 @@ app = typer.Typer(
 app.command()(chat.chat)
 app.command()(prompt.prompt)
 app.command()(graph.graph)
+app.command()(check.check)
 app.command("list")(stored.list_)
 app.command()(stored.export)
 app.command()(stored.erase)
+app.command()(replay.replay)
+app.command()(view.view)
 
 
 def _show_version(asked: bool) -> None:

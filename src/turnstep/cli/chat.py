@@ -35,17 +35,28 @@ def chat(
     retry: Annotated[
         bool, typer.Option("--retry", help="First try the conversation's failed turn again.")
     ] = False,
+    fork: Annotated[
+        str | None,
+        typer.Option(metavar="JOURNAL", help="Go on from this journal, under a new id."),
+    ] = None,
+    turn: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="With --fork: keep only the user's first N messages."),
+    ] = None,
 ) -> None:
     """Talk to a flow in the terminal.
 
     With piped input, each line that is not blank is a message, and standard output holds only
     the replies.
     """
+    from turnstep.adapters import replay
     from turnstep.adapters.runtime import Runtime
     from turnstep.cli.dialogue import Dialogue
     from turnstep.cli.display import Display
     from turnstep.cli.model_choice import choose_model
 
+    if turn is not None and fork is None:
+        raise InputError("--turn says where to fork. Give --fork JOURNAL with it.")
     program = load_flow(flow).program
     id = secrets.token_hex(4) if id is None else id
     choice = choose_model(program.spec, model)
@@ -53,6 +64,8 @@ def chat(
     # What the flow's code prints must not pass for a reply.
     aside = nullcontext() if sys.stdout.isatty() else redirect_stdout(sys.stderr)
     with aside, Runtime(program, model=choice.model, store=store, on_status=terminal.note) as host:
+        if fork is not None:
+            host.run_sync(replay.fork(fork, host, turn=turn, id=id))
         conversation = host.conversation(id, state=parse_state(state))
         stored = host.run_sync(conversation.kernel_state())
         _check_resumable(id, stored, program.spec, retry)

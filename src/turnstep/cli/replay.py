@@ -27,7 +27,9 @@ def replay(
     journal: Annotated[str | None, typer.Argument(metavar="JOURNAL", help=JOURNAL_HELP)] = None,
     flow: Annotated[
         str | None,
-        typer.Option("--flow", metavar="FLOW", help=f"Compare this flow with the recording. {FLOW_HELP}"),
+        typer.Option(
+            "--flow", metavar="FLOW", help=f"Compare this flow with the recording. {FLOW_HELP}"
+        ),
     ] = None,
     store: Annotated[
         str | None,
@@ -56,6 +58,23 @@ def replay(
 
 def journal_source(argument: str) -> "Source":
     return sys.stdin.buffer if argument == "-" else argument
+
+
+def write_redacted(source: "Source") -> None:
+    from turnstep.adapters.replay import redact
+
+    redaction = redact(source)
+    for line in redaction:
+        terminal.out(line)
+    if redaction.strays_at is not None:
+        terminal.note(
+            f"The journal is redacted, but replays only up to event {redaction.strays_at}, on line "
+            f"{redaction.strays_at + 1}. The path there depends on something that was replaced, "
+            "such as the length of a text.",
+            "yellow",
+        )
+        raise typer.Exit(FAILED)
+    terminal.note("The redacted journal replays along the same path.")
 
 
 def _verify(source: "Source") -> None:
@@ -114,7 +133,9 @@ def _compare_store(url: str, program: "Program") -> None:
         terminal.out()
     _table((verdict, str(verdicts[verdict])) for verdict in get_args(Verdict))
     if rows:
-        terminal.note("For a diff: turnstep export --store URL --id ID | turnstep replay - --flow FLOW")
+        terminal.note(
+            "For a diff: turnstep export --store URL --id ID | turnstep replay - --flow FLOW"
+        )
         raise typer.Exit(FAILED)
 
 
@@ -126,7 +147,8 @@ async def _survey(url: str, program: "Program") -> tuple[Counter[str], list[tupl
     from turnstep.adapters.replay import compare_store
     from turnstep.adapters.runtime import Journals
 
-    verdicts, rows = Counter[str](), []
+    verdicts = Counter[str]()
+    rows: list[tuple[str, ...]] = []
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), disable=not sys.stderr.isatty())
     async with Journals(url) as journals:

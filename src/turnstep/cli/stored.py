@@ -10,6 +10,7 @@ import typer
 from turnstep.adapters.errors import StoreError
 from turnstep.cli import terminal
 from turnstep.cli.errors import FAILED, InputError
+from turnstep.cli.replay import write_redacted
 
 if TYPE_CHECKING:
     from turnstep.adapters.runtime import Journals
@@ -51,15 +52,22 @@ def export(
         str | None,
         typer.Option("--id", metavar="ID", help="The conversation, if the store has several."),
     ] = None,
+    redact: Annotated[
+        bool, typer.Option("--redact", help="Replace every string that came from the conversation.")
+    ] = False,
 ) -> None:
     """Write a conversation's journal to standard output, as JSON Lines."""
+    held: list[str] = []
+    write = held.append if redact else terminal.out
 
     async def write_lines() -> None:
         async with _journals(store) as journals:
             async for line in journals.export(await _only_id(journals) if id is None else id):
-                terminal.out(line)
+                write(line)
 
     asyncio.run(write_lines())
+    if redact:
+        write_redacted(held)
 
 
 def erase(

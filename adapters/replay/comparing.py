@@ -1,0 +1,122 @@
+"""The deploy check: where a changed flow would have acted otherwise in a recorded conversation."""
+
+from collections.abc import AsyncIterator
+from typing import Any, Literal, TypeAlias
+
+from turnstep.adapters.authoring import Program, program_of
+from turnstep.adapters.errors import RejectedError, StoreError
+from turnstep.adapters.replay.conduct import Conduct
+from turnstep.adapters.replay.reading import JournalError, Reader, Source
+from turnstep.adapters.replay.rehearsal import QUIET_WORK, Rehearsal
+from turnstep.adapters.runtime import Journals
+from turnstep.effects import Store, Value
+from turnstep.kernel import upgrades
+from turnstep.kernel.draft import Effect
+from turnstep.kernel.journal import Step
+from turnstep.kernel.state import State, initial_state
+
+Verdict: TypeAlias = Literal["unchanged", "prompt changed", "path changed", "cannot resume"]
+
+
+class Difference(Value, frozen=True):
+    """A turn that goes otherwise, as a unified diff from the recording to the changed flow."""
+
+    kind: Literal["prompt", "path"]
+    turn: int
+    diff: str
+
+
+class Comparison(Value, frozen=True):
+    """What a changed flow does to one conversation.
+
+    `differences` holds the first, and after one of the prompt the first of the path, if there is
+    one. `obstacle` says why the conversation cannot go on under the flow.
+    """
+
+    conversation: str
+    differences: tuple[Difference, ...] = ()
+    obstacle: str = ""
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.obstacle:
+            return "cannot resume"
+        if not self.differences:
+            return "unchanged"
+        return "path changed" if self.differences[-1].kind == "path" else "prompt changed"
+
+    def __str__(self) -> str:
+        found = [f"The {d.kind} differs in turn {d.turn}:\n{d.diff}" for d in self.differences]
+        return "\n\n".join(
+            filter(None, [f"{self.conversation}: {self.verdict}", self.obstacle, *found])
+        )
+
+
+async def compare(source: Source, flow: object, *, deps: Any = None) -> Comparison:
+    """Play a journal's user, model and tool results to `flow`.
+
+    The flow's handlers, hooks and blocks run, and get `deps`. Its tools and actions never do.
+    """
+    program, reader = program_of(flow), Reader(source)
+    check = _Check(program, reader.header.conversation, deps)
+    state = initial_state(reader.header.spec)
+    for step in reader.steps():
+        await check.follow(state, step)
+        state = step.state
+    refusal = None if state.ended else upgrades.refusal(state, program.spec)
+    obstacle = "" if refusal is None else refusal.reason
+    return Comparison(reader.header.conversation, tuple(check.differences), obstacle)
+
+
+async def compare_store(
+    store: str | Store, flow: object, *, deps: Any = None
+) -> AsyncIterator[Comparison]:
+    """`compare` each stored conversation that is of a flow with this one's name, in order of id."""
+    program = program_of(flow)
+    async with Journals(store) as journals:
+        async for listing in journals.list():
+            if (
+                comparison := await _compare_stored(journals, listing.id, program, deps)
+            ) is not None:
+                yield comparison
+
+
+async def _compare_stored(
+    journals: Journals, id: str, program: Program, deps: Any
+) -> Comparison | None:
+    try:
+        names = (await journals.header(id)).spec.name, (await journals.state(id)).spec.name
+        if program.spec.name not in names:
+            return None
+        return await compare([line async for line in journals.export(id)], program, deps=deps)
+    except RejectedError:
+        return None  # It has been erased since it was listed.
+    except (JournalError, StoreError) as error:
+        return Comparison(id, obstacle=str(error))
+
+
+class _Check:
+    """Compares the two flows each time that the recording waits for the outside world."""
+
+    def __init__(self, program: Program, conversation_id: str, deps: Any) -> None:
+        self.differences: list[Difference] = []
+        self._rehearsal = Rehearsal(program, conversation_id, deps)
+        self._renamed = program.spec.renamed
+        self._recorded: list[Effect] = []
+        self._rehearsed: list[Effect] = []
+
+    async def follow(self, before: State, step: Step) -> None:
+        if self.differences and self.differences[-1].kind == "path":
+            return  # The rest of the recording answers questions that this flow never asks.
+        self._recorded += step.effects
+        self._rehearsed += await self._rehearsal.follow(before, step)
+        if not any(isinstance(task, QUIET_WORK) for task in step.state.awaited):
+            self._judge(step.state.turn)
+
+    def _judge(self, turn: int) -> None:
+        then, now = Conduct(self._recorded, self._renamed), Conduct(self._rehearsed, {})
+        self._recorded, self._rehearsed = [], []
+        if then.path() != now.path():
+            self.differences.append(Difference("path", turn, now.diff_from(then)))
+        elif not self.differences and (changed := now.diff_from(then)):
+            self.differences.append(Difference("prompt", turn, changed))

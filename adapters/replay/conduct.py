@@ -1,0 +1,97 @@
+"""What a flow does that someone could notice, as lines that two flows can be compared by."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from turnstep.adapters.replay.requests import diff, labelled, request_lines
+from turnstep.effects import (
+    AskApproval,
+    CallModel,
+    Ended,
+    Entered,
+    Mishap,
+    PromptReady,
+    Rejected,
+    RunAction,
+    RunTool,
+    Say,
+    Summarize,
+    TurnFailed,
+)
+from turnstep.kernel.draft import Effect
+
+
+class Conduct(NamedTuple):
+    """A stretch of a flow's effects. `renamed` gives its phases the names that they have now."""
+
+    effects: list[Effect]
+    renamed: Mapping[str, str]
+
+    def path(self) -> list[str]:
+        """Where it went and what it set going."""
+        return [line for effect in self.effects if (line := self._move(effect))]
+
+    def diff_from(self, recorded: "Conduct") -> str:
+        """How the path and all the words along it differ, or "" if they do not."""
+        if self._bare() == recorded._bare():
+            return ""
+        return diff(recorded._lines(), self._lines())
+
+    def _bare(self) -> list[object]:
+        """The lines, but with requests left whole, which is far quicker to compare."""
+        bare: list[object] = []
+        for each in self.effects:
+            bare += (each.request, each.model) if type(each) is CallModel else self._account(each)
+        return bare
+
+    def _lines(self) -> list[str]:
+        return [line for effect in self.effects for line in self._account(effect)]
+
+    def _account(self, effect: Effect) -> Iterable[str]:
+        move = self._move(effect)
+        return (move, *_words(effect)) if move else _words(effect)
+
+    def _move(self, effect: Effect) -> str | None:
+        match effect:
+            case Entered(phase):
+                return f"enters phase {self.renamed.get(phase, phase)}"
+            case CallModel():
+                return "calls the model"
+            case RunTool(name=name, arguments=arguments):
+                return f"runs tool {name} with {_json(arguments)}"
+            case AskApproval(name=name, arguments=arguments):
+                return f"asks approval for {name} with {_json(arguments)}"
+            case RunAction(name=name):
+                return f"runs action {name}"
+            case TurnFailed(problem=problem):
+                return f"fails the turn ({problem.kind})"
+            case Rejected(reason=reason):
+                return f"rejects the event: {reason}"
+            case Ended():
+                return "ends the conversation"
+        return None
+
+
+def _words(effect: Effect) -> Iterator[str]:
+    match effect:
+        case CallModel() | Summarize():
+            if isinstance(effect, Summarize):
+                yield f"asks for a summary of memory {effect.memory}"
+            if effect.model is not None:
+                params = f" with {_json(effect.model.params)}" if effect.model.params else ""
+                yield f"model: {effect.model.name}{params}"
+            yield from request_lines(effect.request)
+        case PromptReady(prompt):
+            yield from labelled("prompt", prompt.text)
+        case Say(text):
+            yield from labelled("says", text)
+        case TurnFailed(problem=problem):
+            yield from labelled("because", problem.message)
+        case Mishap(problem=problem):
+            yield from labelled("reports a mishap", problem.message)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,147 @@
+"""Playing a recorded conversation to a changed flow, in step with the recording."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from turnstep.adapters.authoring import Program
+from turnstep.effects import (
+    AskApproval,
+    Changes,
+    Rejected,
+    Render,
+    RunAction,
+    RunHandler,
+    RunTool,
+    Say,
+    Summarize,
+    Task,
+    ToolOutput,
+)
+from turnstep.kernel import queries
+from turnstep.kernel.draft import Effect
+from turnstep.kernel.events import (
+    Done,
+    Event,
+    Failed,
+    Goto,
+    Interrupt,
+    Recovered,
+    Start,
+    Upgraded,
+    UserSaid,
+)
+from turnstep.kernel.journal import Step
+from turnstep.kernel.reducer import step
+from turnstep.kernel.state import State, initial_state
+
+QUIET_WORK = RunHandler | Render | RunAction | Say
+"""Tasks that a flow may gain or lose, and that a rehearsal can still get past."""
+
+
+class Rehearsal:
+    """The changed flow's side. Its handlers and blocks run; all else is as it was recorded.
+
+    One handler more shifts every later effect id, so an answer finds its task by `_identity`.
+    """
+
+    def __init__(self, program: Program, conversation_id: str, deps: Any) -> None:
+        self.state = initial_state(program.spec)
+        self._code = program.bind(conversation_id, deps)
+        self._renamed = program.spec.renamed
+        self._effects: list[Effect] = []
+
+    async def follow(self, before: State, recorded: Step) -> list[Effect]:
+        """Do what corresponds to one recorded step from `before`, and give the effects."""
+        event = recorded.event
+        if isinstance(event, Done | Failed):
+            await self._answer(before, event)
+        elif isinstance(event, Start):
+            await self._start(before, event)
+        elif isinstance(event, Interrupt | Recovered):
+            self._step(event, optional=True)
+        elif not isinstance(event, Upgraded):
+            self._step(self._translated(event))
+        await self._catch_up(recorded.state)
+        effects, self._effects = self._effects, []
+        return effects
+
+    async def _start(self, before: State, event: Start) -> None:
+        try:
+            phase = await self._code.start_phase(event.data)
+        except Exception as error:
+            reason = f"start_at raised {type(error).__name__}: {error}"
+            self._effects.append(Rejected("invalid", reason))
+            return
+        if event.phase not in (None, before.spec.initial, *before.spec.starts_at):
+            phase = self._phase(event.phase)  # That was the host's choice, not the flow's.
+        self._step(replace(event, phase=phase))
+
+    async def _answer(self, before: State, event: Done | Failed) -> None:
+        asked = next(task for task in queries.pending(before) if task.id == event.id)
+        wanted = _identity(asked, before, self._renamed)
+        for task in queries.pending(self.state):
+            if _identity(task, self.state, self._renamed) != wanted:
+                continue
+            if isinstance(task, RunHandler | Render):
+                self._step(await self._code.run(task, self.state))
+            else:
+                self._step(self._translated(replace(event, id=task.id)))
+            return
+
+    async def _catch_up(self, recorded: State) -> None:
+        """Get past the tasks that are new.
+
+        Those that the recording waits for too are left to wait, so that whatever happened
+        meanwhile, such as an interruption, meets both at the same point.
+        """
+        shared = [_identity(task, recorded, self._renamed) for task in recorded.awaited]
+        while self.state.awaited:
+            task = self.state.awaited[0]
+            if _identity(task, self.state, self._renamed) in shared:
+                return
+            if isinstance(task, RunHandler | Render):
+                self._step(await self._code.run(task, self.state))
+            elif any(isinstance(other, QUIET_WORK) for other in recorded.awaited):
+                return  # The recording may yet come to it.
+            elif isinstance(task, RunAction | Say):
+                self._step(Done(task.id, Changes() if isinstance(task, RunAction) else None))
+            elif isinstance(task, Summarize):
+                self._step(Failed(task.id, "No such summary was recorded."))
+            else:
+                return
+
+    def _step(self, event: Event, *, optional: bool = False) -> None:
+        self.state, effects = step(self.state, event)
+        if not (optional and isinstance(effects[0], Rejected)):
+            self._effects += effects
+
+    def _translated(self, event: Event) -> Event:
+        """The event, with the names that its phases have now."""
+        match event:
+            case UserSaid(transition_to=str(phase)):
+                return replace(event, transition_to=self._phase(phase))
+            case Goto(phase):
+                return Goto(self._renamed.get(phase, phase))
+            case Done(id, ToolOutput(go=str(phase)) as output):
+                return Done(id, replace(output, go=self._phase(phase)))
+        return event
+
+    def _phase(self, name: str | None) -> str | None:
+        return name and self._renamed.get(name, name)
+
+
+def _identity(task: Task, state: State, renamed: Mapping[str, str]) -> tuple[object, ...]:
+    """What a task is, whichever flow asked for it."""
+    match task:
+        case RunHandler():
+            return RunHandler, renamed.get(task.phase, task.phase), task.role
+        case RunAction():
+            return RunAction, renamed.get(task.phase, task.phase), task.name
+        case RunTool() | AskApproval():
+            position = [call.task for call in state.progress.calls].index(task.id)
+            return type(task), task.name, task.arguments, position
+        case Summarize():
+            return Summarize, task.memory, task.resets
+    return (type(task),)

@@ -1,0 +1,67 @@
+// The story, and making elements. Text only ever goes in as text nodes, so markup stays text.
+
+const story = JSON.parse(document.getElementById("story").textContent);
+const { stops, texts } = story;
+
+const HUES = 6;
+const hues = new Map(story.phases.map(([name], at) => [name, `hue${at % HUES}`]));
+
+const byId = (id) => document.getElementById(id);
+const number = (value) => value.toLocaleString("en");
+const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const expand = (runs) => runs.flatMap(([from, to]) => Array.from({ length: to - from }, (_, at) => from + at));
+
+function fill(element, children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) {
+    if (child) element.append(child);
+  }
+  return element;
+}
+
+/** h("p.note.dim", "text", element, [more]) */
+function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  return fill(element, children);
+}
+
+function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return fill(element, children);
+}
+
+const phaseTag = (name) => h(`span.phase.${hues.get(name)}`, name);
+
+function piece([kind, name, text]) {
+  if (kind === "text") return prose(texts[text]);
+  if (kind === "opaque") return h("p.tool", `Data that only ${name} reads`);
+  const verb = { call: "calls", result: "returned", error: "failed" }[kind];
+  const words = kind === "call" ? [`${verb} `, h("b", name)] : [h("b", name), ` ${verb}`];
+  return h(`p.tool.${kind}`, words, " ", clipped(h("code"), texts[text]));
+}
+
+function prose(text) {
+  const element = clipped(h("p.text"), text);
+  element.dir = "auto";
+  return element;
+}
+
+const LONGEST = 2000;
+
+/** A long text waits behind a button, so that it costs no layout until somebody wants it. */
+function clipped(element, text) {
+  if (text.length <= LONGEST) return fill(element, [text]);
+  const start = text.slice(0, LONGEST).replace(/[\ud800-\udbff]$/, "");
+  const more = button(`Show all ${number(text.length)} characters`, () => fill(element, [text]));
+  return fill(element, [start, "… ", more]);
+}
+
+function button(label, onClick) {
+  const element = h("button.link", label);
+  element.onclick = onClick;
+  return element;
+}

@@ -1,0 +1,149 @@
+"""Describing each model call: its blocks, its tools, and where its messages came from."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from turnstep.adapters.viewer.shapes import Block, Call, Piece, Said, Sent, Table, Tool, runs
+from turnstep.effects import (
+    AssembledPrompt,
+    CallModel,
+    Message,
+    Part,
+    Summarize,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+from turnstep.kernel import queries
+from turnstep.kernel.state import State
+from turnstep.kernel.tokens import estimate_tokens, message_tokens
+
+_BETWEEN_BLOCKS = len("\n\n")
+
+
+class _Traced(NamedTuple):
+    """A message of a request. It is held so that no other object can take its `id`."""
+
+    message: Message
+    number: int
+    origins: list[int]
+    tokens: int
+
+
+class Calls:
+    """The conversation's messages so far, and the tables that calls share."""
+
+    def __init__(self) -> None:
+        self.said: list[Said] = []
+        self.texts = Table[str]()
+        self.messages = Table[Sent]()
+        self.tools = Table[Tool]()
+        self._origins: dict[object, tuple[int, Part]] = {}
+        self._traced: dict[int, _Traced] = {}
+        self._reset: dict[str, int] = {}
+        self._summarised: dict[str, int] = {}
+
+    def record(self, message: Message, memory: str) -> Said:
+        for part in message.parts:
+            self._origins[_key(part)] = len(self.said), part
+        self.said.append(Said(message.role, self.pieces(message.parts), [memory]))
+        return self.said[-1]
+
+    def amend(self, heard: str, state: State) -> None:
+        at = next(at for at in reversed(range(len(self.said))) if self.said[at].role == "assistant")
+        self.said[at].heard = heard
+        for message in queries.retained(state):
+            for part in message.parts if message.role == "assistant" else ():
+                self._origins.setdefault(_key(part), (at, part))
+
+    def reset(self, memory: str, turn_start: int) -> None:
+        self._reset[memory] = turn_start
+
+    def summarise(self, task: Summarize, state: State) -> None:
+        """A summary has replaced all that is no longer in its memory."""
+        history = state.histories[task.memory]
+        later = history.messages + state.progress.messages
+        origins = (origin for message in later for origin in self._trace(message).origins)
+        self._summarised[task.memory] = next(origins, len(self.said))
+
+    def of_reply(self, task: CallModel, state: State, rendered: dict[str, str]) -> Call:
+        memory = queries.place(state).memory
+        call = self.of_prompt(queries.prompt(state, rendered), state)
+        traced = self._fill_in(call, task)
+        for message in map(self._trace, state.progress.messages):
+            for origin in message.origins:
+                if memory.name not in self.said[origin].memories:
+                    self.said[origin].memories.append(memory.name)
+        call.kind, call.windowed = "reply", bool(memory.window or memory.max_tokens)
+        call.shown = runs(origin for message in traced for origin in message.origins)
+        call.said = len(self.said)
+        call.reset = self._reset.get(memory.name, 0)
+        call.summarised = self._summarised.get(memory.name, 0)
+        return call
+
+    def of_summary(self, task: Summarize) -> Call:
+        tokens = estimate_tokens(task.request.system)
+        blocks = [Block("instructions", tokens, self.texts.number(task.request.system))]
+        call = Call(kind="summary", blocks=blocks, estimate=tokens, memory=task.memory)
+        self._fill_in(call, task)
+        return call
+
+    def of_prompt(self, prompt: AssembledPrompt, state: State) -> Call:
+        blocks, memory = list(self._blocks(prompt)), queries.place(state).memory.name
+        return Call(kind="prompt", blocks=blocks, estimate=prompt.estimated_tokens, memory=memory)
+
+    def pieces(self, parts: Iterable[Part]) -> tuple[Piece, ...]:
+        return tuple(map(self._piece, parts))
+
+    def _piece(self, part: Part) -> Piece:
+        number = self.texts.number
+        match part:
+            case Text(text):
+                return Piece("text", "", number(text))
+            case ToolCall(_, name, arguments):
+                return Piece("call", name, number(arguments))
+            case ToolResult(_, name, content, is_error):
+                return Piece("error" if is_error else "result", name, number(content))
+        return Piece("opaque", part.origin, number(""))
+
+    def _fill_in(self, call: Call, task: CallModel | Summarize) -> list[_Traced]:
+        traced = [self._trace(message) for message in task.request.messages]
+        call.model = "" if task.model is None else task.model.name
+        call.messages = runs(message.number for message in traced)
+        call.estimate += sum(message.tokens for message in traced)
+        for schema in task.request.tools:
+            parameters = msgspec.json.format(msgspec.json.encode(schema.parameters)).decode()
+            call.tools.append(self.tools.number(Tool(schema.name, schema.description, parameters)))
+        return traced
+
+    def _trace(self, message: Message) -> _Traced:
+        traced = self._traced.get(id(message))
+        if traced is None:
+            sent = Sent(message.role, message.synthetic, self.pieces(message.parts))
+            found = filter(None, (self._origins.get(_key(part)) for part in message.parts))
+            origins = list(dict.fromkeys(origin for origin, _ in found))
+            traced = _Traced(message, self.messages.number(sent), origins, message_tokens(message))
+            self._traced[id(message)] = traced
+        return traced
+
+    def _blocks(self, prompt: AssembledPrompt) -> Iterator[Block]:
+        start = 0
+        for block in prompt.block_details:
+            if block.included:
+                text = prompt.text[start : start + block.rendered_length]
+                start += block.rendered_length + _BETWEEN_BLOCKS
+                yield Block(block.name, block.estimated_tokens, self.texts.number(text))
+            elif block.estimated_tokens:
+                yield Block(block.name, block.estimated_tokens, None)
+
+
+def _key(part: Part) -> object:
+    """What a part keeps on its way from the transcript into a request.
+
+    Calls and results may be rewritten, but keep their ids. Texts may repeat, but are never copied.
+    """
+    if isinstance(part, ToolCall):
+        return "call", part.id
+    return ("result", part.call_id) if isinstance(part, ToolResult) else id(part)

@@ -1,0 +1,142 @@
+"""The data that the page's scripts read.
+
+Whatever repeats from call to call is kept once, in a `Table`, and named by its number. So a page
+grows with its journal, and not with the sum of its requests.
+"""
+
+from collections.abc import Hashable, Iterable
+from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+from turnstep.effects import Usage
+
+_T = TypeVar("_T", bound=Hashable)
+
+Runs: TypeAlias = list[list[int]]
+"""Numbers, as runs [first, one past the last]."""
+
+
+class Table(Generic[_T]):
+    def __init__(self) -> None:
+        self._numbers: dict[_T, int] = {}
+
+    def number(self, value: _T) -> int:
+        return self._numbers.setdefault(value, len(self._numbers))
+
+    def values(self) -> list[_T]:
+        return list(self._numbers)
+
+
+class Piece(NamedTuple):
+    """A part of a message. `text` is a number in the table of texts."""
+
+    kind: Literal["text", "call", "result", "error", "opaque"]
+    name: str
+    text: int
+
+
+class Sent(NamedTuple):
+    """A message as a request holds it."""
+
+    role: str
+    synthetic: bool
+    pieces: tuple[Piece, ...]
+
+
+class Said(Struct, tag="message"):
+    """A message as it happened. `memories` are those that it went into."""
+
+    role: str
+    pieces: tuple[Piece, ...]
+    memories: list[str]
+    heard: str | None = None
+
+
+class Note(Struct, tag="note"):
+    """Anything else that happened."""
+
+    kind: Literal["phase", "plain", "trouble"]
+    text: str
+
+
+class Block(NamedTuple):
+    """One of a prompt's blocks. `text` is None if the token budget dropped it."""
+
+    name: str
+    tokens: int
+    text: int | None
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: str
+
+
+class Call(Struct, kw_only=True):
+    """A request to a model, or the prompt for a host that makes its own.
+
+    `messages` numbers what was sent, and `shown` the messages of the conversation that went into
+    that. Those before `reset` went with a reset of the memory, and those before `summarised` into
+    its summary. The rest are outside its window, if it has one.
+    """
+
+    kind: Literal["reply", "summary", "prompt"]
+    model: str = ""
+    blocks: list[Block]
+    tools: list[int] = []
+    messages: Runs = []
+    estimate: int
+    memory: str
+    windowed: bool = False
+    shown: Runs = []
+    said: int = 0
+    reset: int = 0
+    summarised: int = 0
+    answer: tuple[Piece, ...] | None = None
+    failure: str = ""
+    usage: Usage | None = None
+
+
+class Change(NamedTuple):
+    """A key's new value as JSON, or None if it is gone. `bag` is a phase, or "" for the flow."""
+
+    bag: str
+    key: str
+    value: int | None
+
+
+class Stop(Struct):
+    """A place for the scrubber: at most one call, with what led to it and came of it."""
+
+    turn: int
+    phase: str | None
+    items: list[Said | Note] = []
+    moves: list[tuple[str | None, str]] = []
+    changes: list[Change] = []
+    call: Call | None = None
+
+
+class Story(Struct):
+    """`phases` says of each whether it is final, and an edge is (source, target, label)."""
+
+    conversation: str
+    flow: str
+    status: str
+    phases: list[tuple[str, bool]]
+    edges: list[tuple[str, str, str]]
+    stops: list[Stop]
+    texts: list[str]
+    messages: list[Sent]
+    tools: list[Tool]
+
+
+def runs(numbers: Iterable[int]) -> Runs:
+    found: Runs = []
+    for number in numbers:
+        if found and found[-1][1] == number:
+            found[-1][1] += 1
+        else:
+            found.append([number, number + 1])
+    return found

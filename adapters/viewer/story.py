@@ -1,0 +1,212 @@
+"""Replaying a journal into the stops that the page steps through."""
+
+import msgspec
+
+from turnstep.adapters.replay.reading import Reader, Source
+from turnstep.adapters.viewer.calls import Calls
+from turnstep.adapters.viewer.graph import ways
+from turnstep.adapters.viewer.shapes import Call, Change, Note, Stop, Story
+from turnstep.effects import (
+    Amended,
+    AskApproval,
+    CallModel,
+    Data,
+    Decision,
+    Ended,
+    Entered,
+    Mishap,
+    ModelReply,
+    Problem,
+    PromptReady,
+    Recorded,
+    Rendered,
+    RunAction,
+    Summarize,
+    TurnEnded,
+    TurnFailed,
+)
+from turnstep.kernel import queries
+from turnstep.kernel.draft import Effect
+from turnstep.kernel.events import (
+    Done,
+    Event,
+    Failed,
+    Goto,
+    Interrupt,
+    Recovered,
+    Retry,
+    Signal,
+    Upgraded,
+)
+from turnstep.kernel.journal import Step
+from turnstep.kernel.state import State, initial_state
+
+
+def tell(source: Source) -> Story:
+    reader = Reader(source)
+    teller = _Teller(initial_state(reader.header.spec))
+    specs = [reader.header.spec]
+    for step in reader.steps():
+        teller.follow(step)
+        if isinstance(step.event, Upgraded):
+            specs.append(step.event.spec)
+    phases = {phase.name: phase.final for spec in specs for phase in spec.phases}
+    calls = teller.calls
+    return Story(
+        reader.header.conversation,
+        teller.state.spec.name,
+        queries.status(teller.state),
+        list(phases.items()),
+        list(dict.fromkeys(way for spec in specs for way in ways(spec))),
+        teller.stops or [Stop(0, None)],
+        calls.texts.values(),
+        calls.messages.values(),
+        calls.tools.values(),
+    )
+
+
+class _Teller:
+    """A stop is over once its turn is, or once its call has led to something other than a reply."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.stops: list[Stop] = []
+        self.calls = Calls()
+        self._asked: dict[str, tuple[CallModel | Summarize, Call]] = {}
+        self._is_over = True
+        self._phase: str | None = None
+        self._turn_start = 0
+
+    def follow(self, step: Step) -> None:
+        before, self.state = self.state, step.state
+        event = step.event
+        if isinstance(event, Done | Failed) and event.id in self._asked:
+            self._answer(event)
+        if note := _note_on_event(event):
+            self._stop().items.append(note)
+        if changes := self._changes(before, step.state):
+            self._stop().changes += changes
+        result = event.result if isinstance(event, Done) else None
+        for effect in step.effects:
+            self._take(effect, result.texts if isinstance(result, Rendered) else {})
+
+    def _take(self, effect: Effect, rendered: dict[str, str]) -> None:
+        if note := _note_on_effect(effect):
+            # The conversation's end comes after its last turn's, and belongs with it.
+            (self.stops[-1] if isinstance(effect, Ended) else self._stop()).items.append(note)
+        match effect:
+            case Recorded(message):
+                memory = queries.place(self.state).memory.name
+                self._stop().items.append(self.calls.record(message, memory))
+                self._is_over = bool(message.calls)
+            case Amended(heard):
+                self.calls.amend(heard, self.state)
+            case Entered(phase, source):
+                self._enter(phase, source)
+            case CallModel() if effect.id not in self._asked:
+                self._ask(effect, self.calls.of_reply(effect, self.state, rendered))
+            case Summarize() if effect.id not in self._asked:
+                self._is_over = self._is_over or not effect.resets
+                self._ask(effect, self.calls.of_summary(effect))
+                self._stop().items.append(Note("plain", "Asked for a summary"))
+                self._is_over = True
+            case PromptReady(prompt):
+                self._place(self.calls.of_prompt(prompt, self.state))
+            case TurnEnded():
+                self._is_over, self._turn_start = True, len(self.calls.said)
+            case TurnFailed():
+                self._is_over = True
+
+    def _stop(self) -> Stop:
+        if self._is_over:
+            self.stops.append(Stop(self.state.turn, self._phase))
+            self._is_over = False
+        return self.stops[-1]
+
+    def _enter(self, phase: str, source: str | None) -> None:
+        stop = self._stop()
+        stop.moves.append((source, phase))
+        stop.phase = self._phase = phase
+        entered = self.state.spec.places[phase].phase
+        if entered.context == "reset":
+            self.calls.reset(entered.memory, self._turn_start)
+
+    def _place(self, call: Call) -> None:
+        self._is_over = self._stop().call is not None
+        stop = self._stop()
+        stop.call, stop.turn = call, self.state.turn
+        stop.phase = self._phase = self.state.phase
+
+    def _ask(self, task: CallModel | Summarize, call: Call) -> None:
+        self._place(call)
+        self._asked[task.id] = task, call
+
+    def _answer(self, event: Done | Failed) -> None:
+        task, call = self._asked.pop(event.id)
+        if isinstance(event, Failed):
+            call.failure = event.error.message if isinstance(event.error, Problem) else event.error
+        elif isinstance(reply := event.result, ModelReply):
+            call.answer, call.usage = self.calls.pieces(reply.parts), reply.usage
+            call.model = reply.model or call.model
+            if reply.stop != "complete":
+                call.failure = f"The reply was {reply.stop.replace('_', ' ')}."
+            elif isinstance(task, Summarize) and reply.text.strip():
+                self.calls.summarise(task, self.state)
+
+    def _changes(self, before: State, after: State) -> list[Change]:
+        changes = self._bag_changes("", before.data, after.data)
+        if before.locals is not after.locals:
+            for phase in before.locals | after.locals:
+                old, new = before.locals.get(phase, {}), after.locals.get(phase, {})
+                changes += self._bag_changes(phase, old, new)
+        return changes
+
+    def _bag_changes(self, bag: str, old: Data, new: Data) -> list[Change]:
+        if old is new:
+            return []
+        written = [key for key in new if key not in old or old[key] != new[key]]
+        return [
+            *(Change(bag, key, self.calls.texts.number(_json(new[key]))) for key in written),
+            *(Change(bag, key, None) for key in old if key not in new),
+        ]
+
+
+def _note_on_event(event: Event) -> Note | None:
+    match event:
+        case Signal(name):
+            return Note("plain", f"Signal {name}")
+        case Goto(phase):
+            return Note("plain", f"The host asked for {phase}")
+        case Retry():
+            return Note("plain", "Tried again")
+        case Interrupt():
+            return Note("plain", "The user cut in")
+        case Recovered():
+            return Note("trouble", "The worker stopped, and another took over")
+        case Upgraded(spec):
+            return Note("plain", f"Moved to a changed flow (version {spec.version})")
+        case Done(_, Decision(approve, _, reason)):
+            verdict = "Approved" if approve else "Not approved"
+            return Note("plain", f"{verdict}: {reason}" if reason else verdict)
+    return None
+
+
+def _note_on_effect(effect: Effect) -> Note | None:
+    match effect:
+        case Entered(phase):
+            return Note("phase", phase)
+        case RunAction(name=name):
+            return Note("plain", f"Action {name}")
+        case AskApproval(name=name):
+            return Note("plain", f"Asked for approval of {name}")
+        case Mishap(what, problem):
+            return Note("trouble", f"{what}: {problem.message}")
+        case TurnFailed(problem=problem):
+            return Note("trouble", f"The turn failed ({problem.kind}): {problem.message}")
+        case Ended():
+            return Note("plain", "The conversation ended")
+    return None
+
+
+def _json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()

@@ -1,0 +1,104 @@
+"""A test's conversation: live and written to a journal, or played back from one."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from turnstep.adapters.replay import JournalError
+from turnstep.adapters.runtime import Conversation, Runtime
+from turnstep.adapters.runtime.followers import Follower
+from turnstep.adapters.runtime.session import Session
+from turnstep.effects import Model, ModelAdapter
+from turnstep.kernel.events import Event
+from turnstep.specs.playback import Playback
+
+_ADVICE = "If that is as it should be, record the test again: pytest --turnstep-record"
+
+
+class Recording:
+    """Gives a `Conversation` in `async with`, or in `with` for `send_sync`.
+
+    `model` is used only when `live`. `state` seeds the conversation, and the other options are
+    those of `Runtime`.
+    """
+
+    def __init__(
+        self,
+        flow: object,
+        path: Path,
+        live: bool,
+        *,
+        model: str | Model | ModelAdapter | None = None,
+        state: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        self._path = path
+        self._playback = None if live else _playback_of(path)
+        self._runtime = _SteadyRuntime(flow, model=self._playback or model, **options)
+        self._chat = self._runtime.steady_conversation(state)
+
+    async def __aenter__(self) -> Conversation:
+        return self._chat
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            await self._finish(succeeded=error is None)
+        finally:
+            await self._runtime.aclose()
+        self._judge()
+
+    def __enter__(self) -> Conversation:
+        return self._chat
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        with self._runtime:
+            self._runtime.run_sync(self._finish(succeeded=error is None))
+        self._judge()
+
+    async def _finish(self, succeeded: bool) -> None:
+        if not succeeded:
+            return  # The journal of an earlier run stays.
+        await self._chat.summaries_done()
+        if self._playback is not None:
+            self._playback.finish()
+            return
+        lines = [f"{line}\n" async for line in self._runtime.journals.export(self._chat.id)]
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.write_bytes("".join(lines).encode())
+
+    def _judge(self) -> None:
+        if self._playback is not None and self._playback.complaint:
+            raise _failure(f"{self._playback.complaint}\n\nThe journal is {self._path}. {_ADVICE}")
+
+
+class _SteadyConversation(Conversation):
+    """Lets summaries finish before it goes on, so that no request depends on a model's speed."""
+
+    async def summaries_done(self) -> None:
+        while (await self.kernel_state()).background:
+            await asyncio.sleep(0.005)
+
+    async def _submit(self, event: Event, follower: Follower | None) -> Session:
+        await self.summaries_done()
+        return await super()._submit(event, follower)
+
+
+class _SteadyRuntime(Runtime):
+    def steady_conversation(self, state: Mapping[str, Any] | None) -> _SteadyConversation:
+        return _SteadyConversation("recorded", state, self._session, self.journals, self.run_sync)
+
+
+def _playback_of(path: Path) -> Playback:
+    if not path.exists():
+        raise _failure(f"There is no journal {path} yet. Record it: pytest --turnstep-record")
+    try:
+        return Playback(path)
+    except JournalError as error:
+        raise _failure(f"{error}\nRecord it again: pytest --turnstep-record") from None
+
+
+def _failure(message: str) -> BaseException:
+    return pytest.fail.Exception(message, pytrace=False)
