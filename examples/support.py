@@ -17,10 +17,10 @@ FIXES = [
     "uninstall Shoebox and install it again",
 ]
 
-HELLO = re.compile(r"\W*(hi|hello|hey|good \w+|my name|i am|i'm)\b(\W+\w+){0,4}\W*$", re.I)
+HELLO = re.compile(r"(\W*\b(hi|hello|hey|there|good \w+|my name is \w+))+\W*", re.I)
 SOLVED = re.compile(r"\b(works|worked|working|fixed|solved|sorted|did it|thanks|thank you)\b", re.I)
 UNSOLVED = re.compile(r"\b(no|not|nothing|still|but)\b|n['\u2019]t\b", re.I)
-DONE = re.compile(r"\W*(no|nope|nothing|that['\u2019]?s all|that is all)\b(\W+\w+){0,4}\W*$", re.I)
+DONE = re.compile(r"(\W*\b(no|nope|nothing|else|that.?s|that is|all|thanks|thank you))+\W*", re.I)
 BYE = re.compile(r"\b(bye|goodbye)\W*$", re.I)
 
 
@@ -53,7 +53,7 @@ class Support(ConversationFlow):
         said = new_message(ctx)
         if BYE.search(said):
             ctx.transition("goodbye")
-        elif said and not HELLO.match(said):
+        elif said and (ctx.turn > 1 or not HELLO.fullmatch(said)):
             ctx.transition("diagnose")
 
     @phase(
@@ -93,8 +93,11 @@ class Support(ConversationFlow):
         sets=["entered"],
     )
     def wrap_up(self, ctx: TurnContext) -> None:
-        if said := new_message(ctx):
-            ctx.transition("goodbye" if DONE.match(said) or BYE.search(said) else "diagnose")
+        said = new_message(ctx)
+        if DONE.fullmatch(said) or BYE.search(said):
+            ctx.transition("goodbye")
+        elif said and not SOLVED.search(said):
+            ctx.transition("diagnose")
 
     @phase("goodbye", say="Thank you for using Shoebox. Goodbye!", final=True)
     def goodbye(self) -> None:

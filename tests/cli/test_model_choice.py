@@ -35,6 +35,7 @@ SUMMARISES = Flow(
         (hotel.flow, None, KEY | VARIABLE, None, ""),
         (hotel.flow, None, VARIABLE, "ollama:m", "so this chat uses ollama:m"),
         (FALLS_BACK, None, KEY, "local", "ANTHROPIC_API_KEY"),
+        (Flow("f", [Phase("a", model="ollama:m"), Phase("b")]), None, {}, None, ""),
         (SUMMARISES, None, {}, "local", "OPENAI_API_KEY"),
     ],
 )

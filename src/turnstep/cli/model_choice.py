@@ -33,8 +33,8 @@ def choose_model(spec: FlowSpec, flag: str | None) -> Choice:
         if variable:
             return Choice(variable, f"{cause}, so this chat uses {variable}.")
         return _local(spec, cause)
-    if not variable and any(p.model is None and p.say is None for p in spec.phases):
-        return _local(spec, "Some phases name no model" if any(named) else "No model is named")
+    if not variable and not any(phase.model for phase in spec.phases):
+        return _local(spec, "No model is named")
     return Choice(None)
 
 
