@@ -7,15 +7,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from turnstep.specs.checker import Finding as Finding
+    from turnstep.specs.checker import Report as Report
+    from turnstep.specs.checker import check as check
+    from turnstep.specs.checker.regression import assert_mended as assert_mended
+    from turnstep.specs.flow_testing import flow_machine as flow_machine
     from turnstep.specs.model_contract import ModelContract as ModelContract
+    from turnstep.specs.rules import at_most_once as at_most_once
+    from turnstep.specs.rules import comes_before as comes_before
+    from turnstep.specs.rules import every_state as every_state
+    from turnstep.specs.rules import every_trace as every_trace
+    from turnstep.specs.rules import host as host
+    from turnstep.specs.rules import on_entering as on_entering
+    from turnstep.specs.rules import only_after as only_after
     from turnstep.specs.scripted import ScriptedModel as ScriptedModel
     from turnstep.specs.scripted import call as call
 
 # Each public name, and the module that defines it.
 _HOMES = {
+    "Finding": "checker",
     "ModelContract": "model_contract",
+    "Report": "checker",
     "ScriptedModel": "scripted",
+    "assert_mended": "checker.regression",
+    "at_most_once": "rules",
     "call": "scripted",
+    "check": "checker",
+    "comes_before": "rules",
+    "every_state": "rules",
+    "every_trace": "rules",
+    "flow_machine": "flow_testing",
+    "host": "rules",
+    "on_entering": "rules",
+    "only_after": "rules",
 }
 
 __all__ = list(_HOMES)

@@ -1,0 +1,194 @@
+"""The breadth-first search over `step`, and the graph that it leaves."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from turnstep.effects import Data, Entered, Rejected
+from turnstep.kernel import Event, State, Step, initial_state, step
+from turnstep.specs.checker.abstraction import Abstraction
+from turnstep.specs.checker.choices import Choice, choices
+from turnstep.specs.checker.survey import Survey
+from turnstep.specs.checker.values import UNKNOWN, assigned
+from turnstep.specs.invariants import Observed, Violation, violations
+from turnstep.specs.rulebook import Bits
+from turnstep.specs.rules import Watch
+
+NESTED_DIGRESSIONS = 2
+
+_STEPS_PER_STATE = 40
+"""Bounds the work too, since very many steps can lead to the same few states."""
+
+Progress = Callable[[int], None]
+
+
+class Arc(NamedTuple):
+    """One step. Its `target` is None where the search goes no further.
+
+    `picks` are the values that unknown keys turned out to have. `allowance` is how many
+    transitions the turn had left, if it ran out of them. `waits` are the kinds of task it leaves.
+    """
+
+    choice: Choice
+    picks: Data
+    allowance: int | None
+    target: int | None
+    entered: tuple[Entered, ...]
+    waits: tuple[type, ...]
+    broken: tuple[Watch | Violation, ...]
+
+
+@dataclass
+class Graph:
+    """Nodes are numbered from 0, the conversation that has not started.
+
+    `states` has the first state that was found for each, and `arcs` those that leave it. `moves`
+    has the data with which each pair of phases was moved between.
+    """
+
+    states: list[State] = field(default_factory=list)
+    bits: list[Bits] = field(default_factory=list)
+    arcs: list[list[Arc]] = field(default_factory=list)
+    moves: dict[Entered, list[Data]] = field(default_factory=dict)
+    steps: int = 0
+    complete: bool = True
+    cut_digressions: bool = False
+
+
+class _OutOfBudget(Exception):
+    pass
+
+
+def search(
+    survey: Survey, budget: int, loose: Collection[str] = (), on_progress: Progress | None = None
+) -> Graph:
+    """Visit every state of the flow, or the first `budget` of them."""
+    return _Search(survey, budget, Abstraction(survey, loose)).run(on_progress)
+
+
+def with_allowance(state: State, allowance: int) -> State:
+    used = max(state.spec.limits.transitions - allowance, 0)
+    return replace(state, progress=replace(state.progress, transitions=used))
+
+
+def entries(taken: Step) -> tuple[Entered, ...]:
+    return tuple([effect for effect in taken.effects if type(effect) is Entered])
+
+
+class _Search:
+    def __init__(self, survey: Survey, budget: int, abstraction: Abstraction) -> None:
+        self.survey = survey
+        self.budget = budget
+        self.abstraction = abstraction
+        self.graph = Graph()
+        self.nodes: dict[Hashable, int] = {}
+        self.after_writes: dict[Hashable, list[Arc]] = {}
+
+    def run(self, on_progress: Progress | None) -> Graph:
+        graph = self.graph
+        self._node(initial_state(self.survey.spec), self.survey.book.blank)
+        try:
+            # The lists grow as nodes are found, and so are the queue.
+            for node, state in enumerate(graph.states):
+                for choice in choices(state, self.survey):
+                    for arc in self._follow(state, graph.bits[node], choice):
+                        graph.arcs[node].append(arc)
+                if on_progress is not None and node % 250 == 249:
+                    on_progress(len(graph.states))
+        except _OutOfBudget:
+            graph.complete = False
+        return graph
+
+    def _follow(self, state: State, bits: Bits, choice: Choice) -> Iterator[Arc]:
+        if not choice.writes:
+            yield from self._arcs(state, bits, choice)
+            return
+        # States that differ only in what is overwritten go on alike.
+        state = replace(state, data=state.data | dict.fromkeys(choice.writes, UNKNOWN))
+        key = (self.abstraction.key(state), bits, msgspec.json.encode(choice.event))
+        if key in self.after_writes:
+            yield from self.after_writes[key]
+            return
+        arcs = self.after_writes[key] = []
+        for arc in self._arcs(state, bits, choice):
+            arcs.append(arc)
+            yield arc
+
+    def _arcs(self, state: State, bits: Bits, choice: Choice) -> Iterator[Arc]:
+        here = self._unknown(state, [state.phase] if state.phase else [])
+        for picks, before, taken in self._resolved(state, choice.event_in(state), here, {}):
+            yield self._arc(before, bits, choice, picks, None, taken)
+            if self.survey.may_run_out and before.awaited:
+                moves = len(entries(taken)) + (taken.state.progress.checkpoint is not None)
+                for allowance in range(moves if not before.progress.transitions else 0):
+                    short = with_allowance(before, allowance)
+                    yield self._arc(
+                        short, bits, choice, picks, allowance, self._step(short, taken.event)
+                    )
+
+    def _resolved(
+        self, state: State, event: Event, keys: list[str], picks: Data
+    ) -> Iterator[tuple[Data, State, Step]]:
+        """Take the step for each value of these keys, and of any more that it turns out to read."""
+        for values in product(*[self.survey.values[key] for key in keys]):
+            new = dict(zip(keys, values, strict=True))
+            before = replace(state, data=assigned(state.data, new)) if new else state
+            taken = self._step(before, event)
+            if type(taken.effects[0]) is Rejected:
+                continue
+            if more := self._unknown(before, [entry.phase for entry in entries(taken)]):
+                yield from self._resolved(before, event, more, picks | new)
+            else:
+                yield picks | new, before, taken
+
+    def _unknown(self, state: State, phases: list[str]) -> list[str]:
+        """The unknown keys of the first of these phases that reads any."""
+        for phase in phases:
+            if keys := [k for k in self.survey.reads[phase] if state.data.get(k) is UNKNOWN]:
+                return keys
+        return []
+
+    def _step(self, state: State, event: Event) -> Step:
+        self.graph.steps += 1
+        if self.graph.steps > self.budget * _STEPS_PER_STATE:
+            raise _OutOfBudget
+        return Step(event, *step(state, event))
+
+    def _arc(
+        self,
+        before: State,
+        bits: Bits,
+        choice: Choice,
+        picks: Data,
+        allowance: int | None,
+        taken: Step,
+    ) -> Arc:
+        after, entered, known = taken.state, entries(taken), len(self.nodes)
+        broken: tuple[Watch | Violation, ...]
+        bits, broken = self.survey.book.follow(bits, before, taken)
+        for entry in entered:
+            self.graph.moves.setdefault(entry, []).append(before.data)
+        too_deep = len(after.returns) > NESTED_DIGRESSIONS
+        self.graph.cut_digressions |= too_deep
+        # A queued message does just what one does that is sent when the turn has ended.
+        target = None if after.queue or too_deep else self._node(after, bits)
+        if len(self.nodes) > known:
+            broken += tuple(violations(Observed(before, taken.event, after, taken.effects)))
+        waits = tuple(map(type, after.awaited))
+        return Arc(choice, picks, allowance, target, entered, waits, broken)
+
+    def _node(self, state: State, bits: Bits) -> int:
+        state = self.abstraction.reduced(state)
+        key = (self.abstraction.key(state), bits)
+        if (node := self.nodes.get(key)) is None:
+            if len(self.nodes) >= self.budget:
+                raise _OutOfBudget
+            node = self.nodes[key] = len(self.nodes)
+            self.graph.states.append(state)
+            self.graph.bits.append(bits)
+            self.graph.arcs.append([])
+        return node

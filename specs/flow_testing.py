@@ -1,0 +1,243 @@
+"""A Hypothesis state machine that runs a flow's own code against a random user and model."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NoReturn
+
+import msgspec
+
+from turnstep.adapters.authoring import Program, program_of
+from turnstep.adapters.errors import missing_extra
+from turnstep.effects import (
+    AskApproval,
+    CallModel,
+    CodeTask,
+    Decision,
+    Mishap,
+    ModelReply,
+    Problem,
+    Rejected,
+    Render,
+    RunAction,
+    RunHandler,
+    RunTool,
+    Summarize,
+    Task,
+    ToolCall,
+    TurnFailed,
+)
+from turnstep.kernel import (
+    Done,
+    Event,
+    Failed,
+    Goto,
+    Interrupt,
+    Recovered,
+    Retry,
+    Signal,
+    Start,
+    Step,
+    UserSaid,
+    pending,
+    queries,
+    step,
+)
+from turnstep.specs.checker import Finding, advice
+from turnstep.specs.checker.checking import KERNEL, KERNEL_FIX
+from turnstep.specs.checker.choices import WORDS
+from turnstep.specs.invariants import Observed, violations
+from turnstep.specs.rulebook import Judge, Rulebook
+from turnstep.specs.rules import Rule
+
+try:
+    from hypothesis import HealthCheck, settings
+    from hypothesis import strategies as st
+    from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+    from turnstep.specs.arguments import arguments, texts
+except ModuleNotFoundError as error:
+    raise missing_extra("specs", "flow_machine") from error
+
+CODE_WORKS = "handlers do not raise, and all code keeps to its declarations"
+
+_Options = dict[str, tuple[int, Callable[[], Event]]]
+"""What may happen next, by name, with its weight. Shrinking prefers the first."""
+
+
+def flow_machine(
+    flow: object,
+    rules: Iterable[Rule] = (),
+    *,
+    tools: Mapping[str, Callable[..., Any]] | None = None,
+    deps: Any = None,
+    state: Any = None,
+    words: Sequence[str] = (),
+) -> type[RuleBasedStateMachine]:
+    """A stateful test of a flow: `TestBooking = flow_machine(booking, RULES).TestCase`.
+
+    Handlers, actions and tools really run, but for the `tools` that are given stand-ins. `deps`
+    and the seed `state` are values, or strategies that give each conversation its own. `words` are
+    texts worth trying in messages and arguments, such as an order number that exists.
+    """
+    program = program_of(flow).with_tools(tools or {})
+    book = Rulebook.of(program.spec, rules)
+
+    class Machine(_FlowMachine):
+        setup = _Setup(
+            program, book, _strategy(deps), _strategy({} if state is None else state), tuple(words)
+        )
+
+    Machine.__name__ = Machine.__qualname__ = "FlowMachine"
+    # A flow's code takes as long as it takes.
+    Machine.TestCase.settings = settings(deadline=None, suppress_health_check=list(HealthCheck))
+    return Machine
+
+
+@dataclass(frozen=True)
+class _Setup:
+    program: Program
+    book: Rulebook
+    deps: st.SearchStrategy[Any]
+    seeds: st.SearchStrategy[Any]
+    words: tuple[str, ...]
+
+
+class _FlowMachine(RuleBasedStateMachine):
+    setup: ClassVar[_Setup]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.loop = asyncio.new_event_loop()
+        self.judge = Judge(self.setup.program.spec, self.setup.book)
+
+    def teardown(self) -> None:
+        self.loop.close()
+
+    @initialize(data=st.data())
+    def start(self, data: st.DataObject) -> None:
+        self.draw = data.draw
+        self.code = self.setup.program.bind("test", self.draw(self.setup.deps, "deps"))
+        seed = self.draw(self.setup.seeds, "state")
+        phase = self.loop.run_until_complete(self.code.start_phase(seed))
+        if rejected := self._take(Start(phase, data=seed, nonce="test")):
+            raise AssertionError(f"The conversation cannot start. {rejected.reason}")
+        self._run_code()
+
+    # One rule that picks among what fits gets much deeper than many that mostly do not apply.
+    @rule()
+    def go_on(self) -> None:
+        if self.judge.state.ended:
+            return
+        options = self._options()
+        self._take(options[self.draw(st.sampled_from(_weighted(options)), "next")][1]())
+        self._run_code()
+
+    def _options(self) -> _Options:
+        state, host = self.judge.state, self.setup.book.host
+        options: _Options = {}
+        for task in pending(state):
+            options |= self._answers(task)
+        options["the user writes"] = (1 if state.awaited else 8, self._message)
+        if state.awaited:
+            return options | {"the user interrupts": (1, Interrupt)}
+        if state.progress.retry_from:
+            options["the app retries"] = (4, Retry)
+        for name in (edge.on for edge in queries.place(state).edges if edge.on):
+            if host.signals is None or name in host.signals:
+                options[f"the app signals {name}"] = (1, partial(Signal, name))
+        for phase in host.goes_to:
+            options[f"the app goes to {phase}"] = (1, partial(Goto, phase))
+        return options
+
+    def _answers(self, task: Task) -> _Options:
+        fails = partial(Failed, task.id, Problem("passing", WORDS))
+        if isinstance(task, AskApproval):
+            return {
+                f"approve {task.call_id}": (6, partial(Done, task.id, Decision(True))),
+                f"deny {task.call_id}": (2, partial(Done, task.id, Decision(False))),
+            }
+        if isinstance(task, Summarize):
+            summary = partial(Done, task.id, ModelReply.of("A summary."))
+            return {"a summary comes": (3, summary), "a summary fails": (1, fails)}
+        if not isinstance(task, CallModel):
+            return {"the reply is delivered": (8, partial(Done, task.id))}
+        options: _Options = {"the model replies": (5, partial(self._reply, task))}
+        if task.request.tools:
+            options["the model calls a tool"] = (14, partial(self._calls, task, 1))
+            options["the model calls two"] = (3, partial(self._calls, task, 2))
+        return options | {"the model is down": (1, fails)}
+
+    def _text(self) -> str:
+        text = self.draw(texts(self.setup.words, 1), "text")
+        return text if text.strip() else "Hello"
+
+    def _message(self) -> Event:
+        return UserSaid(self._text())
+
+    def _reply(self, task: CallModel) -> Event:
+        return Done(task.id, ModelReply.of(self._text()))
+
+    def _calls(self, task: CallModel, count: int) -> Event:
+        schemas, calls = {tool.name: tool.parameters for tool in task.request.tools}, []
+        for _ in range(count):
+            name = self.draw(st.sampled_from(list(schemas)), "tool")
+            values = self.draw(arguments(schemas[name], self.setup.words), "arguments")
+            calls.append(ToolCall("", name, msgspec.json.encode(values).decode()))
+        return Done(task.id, ModelReply.of(*calls))
+
+    def _run_code(self) -> None:
+        """Run all the code that is waited for. The worker may die before it records a result."""
+        while tasks := [task for task in self.judge.state.awaited if isinstance(task, CodeTask)]:
+            task = tasks[0]
+            cause = self.judge.state.progress.cause
+            answer = self.loop.run_until_complete(self.code.run(task, self.judge.state))
+            acts = isinstance(task, RunTool | RunAction)
+            if acts and self.draw(st.sampled_from([False] * 11 + [True]), "crash"):
+                self._take(Recovered())
+                continue
+            self._take(answer)
+            if fault := _fault_of_code(task, self.judge.trace[-1], cause):
+                fix = "Mend that code, or its declarations."
+                self._fail(CODE_WORKS, fault, fix, isinstance(answer, Failed))
+
+    def _take(self, event: Event) -> Rejected | None:
+        before = self.judge.state
+        taken = Step(event, *step(before, event))
+        if isinstance(first := taken.effects[0], Rejected):
+            return first
+        for broken in self.judge.see(taken):
+            fix = advice.fix(broken, self.judge.trace, before.spec)
+            self._fail(broken.statement, advice.problem(broken), fix)
+        for violation in violations(Observed(before, event, taken.state, taken.effects)):
+            self._fail(KERNEL, str(violation), KERNEL_FIX)
+        return None
+
+    def _fail(self, rule: str, problem: str, fix: str, raised: bool = False) -> NoReturn:
+        finding = Finding(rule, problem, fix, tuple(self.judge.trace))
+        raise AssertionError(finding.text()) from self.code.last_error if raised else None
+
+
+def _fault_of_code(task: CodeTask, taken: Step, cause: int) -> str | None:
+    """A tool or an action may raise, as a service may be down. The conversation expects that."""
+    if isinstance(taken.event, Failed) and isinstance(task, RunHandler | Render):
+        error = taken.event.error
+        return f"Code of phase {task.phase!r} failed. {getattr(error, 'message', error)}"
+    for effect in taken.effects:
+        if isinstance(effect, Mishap) and effect.problem.kind == "invalid":
+            return f"{effect.what}: {effect.problem.message}"
+        if isinstance(effect, TurnFailed) and (effect.cause, effect.problem.kind) == (
+            cause,
+            "invalid",
+        ):
+            return effect.problem.message
+    return None
+
+
+def _weighted(options: _Options) -> list[str]:
+    return [name for name, (weight, _) in options.items() for _ in range(weight)]
+
+
+def _strategy(given: Any) -> st.SearchStrategy[Any]:
+    return given if isinstance(given, st.SearchStrategy) else st.just(given)
