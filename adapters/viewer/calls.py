@@ -28,7 +28,7 @@ class _Traced(NamedTuple):
 
     message: Message
     number: int
-    origins: list[int]
+    origins: tuple[int, ...]
     tokens: int
 
 
@@ -121,9 +121,9 @@ class Calls:
     def _trace(self, message: Message) -> _Traced:
         traced = self._traced.get(id(message))
         if traced is None:
-            sent = Sent(message.role, message.synthetic, self.pieces(message.parts))
             found = filter(None, (self._origins.get(_key(part)) for part in message.parts))
-            origins = list(dict.fromkeys(origin for origin, _ in found))
+            origins = tuple(dict.fromkeys(origin for origin, _ in found))
+            sent = Sent(message.role, origins, self.pieces(message.parts))
             traced = _Traced(message, self.messages.number(sent), origins, message_tokens(message))
             self._traced[id(message)] = traced
         return traced

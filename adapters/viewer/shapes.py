@@ -37,10 +37,10 @@ class Piece(NamedTuple):
 
 
 class Sent(NamedTuple):
-    """A message as a request holds it."""
+    """A message as a request holds it. `origins` number the conversation's messages in it."""
 
     role: str
-    synthetic: bool
+    origins: tuple[int, ...]
     pieces: tuple[Piece, ...]
 
 

@@ -14,6 +14,7 @@ from turnstep.effects import (
     Decision,
     Ended,
     Entered,
+    Message,
     Mishap,
     ModelReply,
     Problem,
@@ -38,6 +39,7 @@ from turnstep.kernel.events import (
     Signal,
     Upgraded,
 )
+from turnstep.kernel.history import opens_turn
 from turnstep.kernel.journal import Step
 from turnstep.kernel.state import State, initial_state
 
@@ -75,6 +77,7 @@ class _Teller:
         self._asked: dict[str, tuple[CallModel | Summarize, Call]] = {}
         self._is_over = True
         self._phase: str | None = None
+        self._turn = 0
         self._turn_start = 0
 
     def follow(self, step: Step) -> None:
@@ -82,6 +85,8 @@ class _Teller:
         event = step.event
         if isinstance(event, Done | Failed) and event.id in self._asked:
             self._answer(event)
+        if isinstance(event, Upgraded):
+            self._phase = step.state.phase
         if note := _note_on_event(event):
             self._stop().items.append(note)
         if changes := self._changes(before, step.state):
@@ -92,13 +97,11 @@ class _Teller:
 
     def _take(self, effect: Effect, rendered: dict[str, str]) -> None:
         if note := _note_on_effect(effect):
-            # The conversation's end comes after its last turn's, and belongs with it.
-            (self.stops[-1] if isinstance(effect, Ended) else self._stop()).items.append(note)
+            is_afterword = isinstance(effect, Ended | Mishap)  # It needs no stop of its own.
+            (self.stops[-1] if is_afterword and self.stops else self._stop()).items.append(note)
         match effect:
             case Recorded(message):
-                memory = queries.place(self.state).memory.name
-                self._stop().items.append(self.calls.record(message, memory))
-                self._is_over = bool(message.calls)
+                self._record(message)
             case Amended(heard):
                 self.calls.amend(heard, self.state)
             case Entered(phase, source):
@@ -119,9 +122,17 @@ class _Teller:
 
     def _stop(self) -> Stop:
         if self._is_over:
-            self.stops.append(Stop(self.state.turn, self._phase))
+            self.stops.append(Stop(self._turn, self._phase))
             self._is_over = False
         return self.stops[-1]
+
+    def _record(self, message: Message) -> None:
+        # One step can end a turn and open queued ones, so the state's count may be ahead.
+        if opens_turn(message) and self._turn < self.state.turn:
+            self._turn, self._is_over = self._turn + 1, True
+        memory = self.state.spec.places[self._phase or self.state.spec.initial].phase.memory
+        self._stop().items.append(self.calls.record(message, memory))
+        self._is_over = bool(message.calls)
 
     def _enter(self, phase: str, source: str | None) -> None:
         stop = self._stop()
@@ -132,10 +143,10 @@ class _Teller:
             self.calls.reset(entered.memory, self._turn_start)
 
     def _place(self, call: Call) -> None:
+        if call.kind == "prompt":  # There, a blank message counts as a turn too.
+            self._turn = self.state.turn
         self._is_over = self._stop().call is not None
-        stop = self._stop()
-        stop.call, stop.turn = call, self.state.turn
-        stop.phase = self._phase = self.state.phase
+        self._stop().call = call
 
     def _ask(self, task: CallModel | Summarize, call: Call) -> None:
         self._place(call)

@@ -16,7 +16,7 @@ function showCall(at, fates) {
     tokens(at),
     last && part("Since the last call", changes(last, call)),
     part("Prompt", call.blocks.map((each) => block(each, last))),
-    call.kind === "reply" && part("Tools", call.tools.map((each) => tool(each, last))),
+    call.tools.length > 0 && part("Tools", call.tools.map((each) => tool(each, last))),
     call.kind !== "prompt" && [part("Messages", leftOut(fates), sent(call)), part("Answer", answer(call))],
   ]);
   byId("call").scrollTop = 0;
@@ -24,9 +24,7 @@ function showCall(at, fates) {
 
 function part(title, ...children) {
   const content = children.flat(Infinity).filter(Boolean);
-  const element = h("div", h("h2", title), content.length ? content : h("p.dim", "None."));
-  element.dataset.part = title;
-  return element;
+  return h("div", h("h2", title), content.length ? content : h("p.dim", "None."));
 }
 
 const spent = (usage) => (usage?.input ?? 0) + (usage?.output ?? 0);
@@ -124,8 +122,8 @@ function leftOut(fates) {
 function sent(call) {
   const numbers = expand(call.messages);
   const draw = (each) => {
-    const [role, synthetic, pieces] = story.messages[each];
-    const label = h("h3", role, synthetic && h("span.dim", "made up by turnstep"));
+    const [role, origins, pieces] = story.messages[each];
+    const label = h("h3", role, h("span.dim", ` ${origins.map((at) => at + 1).join(", ")}`));
     return h("article.sent", label, h("div", pieces.map(piece)));
   };
   const list = h("div");
