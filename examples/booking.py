@@ -27,6 +27,7 @@ from turnstep import (
     stay,
     tool,
 )
+from turnstep.specs import at_most_once, on_entering, only_after
 
 Day = Literal["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 
@@ -68,6 +69,11 @@ def take_deposit(ctx: ToolContext, euros: Literal[20]) -> Outcome:
 
 def tell_the_kitchen(ctx: TurnContext) -> None:
     log.info("A table for %(guests)d on %(day)s at %(time)s", ctx.state)
+
+
+def starting_over(source: str) -> Edge:
+    words = "The guest wants to change what they have already chosen."
+    return Edge(source, "day", on="start_over", description=words, requires_user_turn=True)
 
 
 flow = Flow(
@@ -114,7 +120,7 @@ flow = Flow(
         Phase("cancelled", say="I have not booked a table. We hope to see you soon.", final=True),
     ],
     edges=[
-        Edge("time", "day", on="change_day", description="The guest wants another day."),
+        starting_over("time"),
         Edge(
             "confirm",
             "deposit",
@@ -124,7 +130,7 @@ flow = Flow(
             tool_only=True,  # The condition only guards the tool, and never moves by itself.
             requires_user_turn=True,  # The model cannot agree on the guest's behalf.
         ),
-        Edge("confirm", "day", on="change_booking", description="The guest wants a change."),
+        starting_over("confirm"),
         Edge("deposit", "booked", when=Has("deposit")),
         Edge(
             "deposit",
@@ -135,3 +141,9 @@ flow = Flow(
         ),
     ],
 )
+
+RULES = [
+    only_after(tool="take_deposit", phase="confirm"),
+    at_most_once(tool="take_deposit"),
+    on_entering("booked", needs="deposit"),
+]

@@ -25,6 +25,7 @@ from turnstep import (
     stay,
     tool,
 )
+from turnstep.specs import at_most_once, only_after
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def book_engineer(day: str) -> Outcome:
     return stay(f"An engineer will come on {day}.", state={"visit": day})
 
 
-@tool(sets=["phone"], idempotent=True)
+@tool(when=Has("account"), sets=["phone"], idempotent=True)
 def save_phone(number: str) -> Outcome:
     """Save the customer's new phone number."""
     return back("The number is saved.", state={"phone": number})
@@ -140,3 +141,10 @@ repairs = Flow(
 )
 
 team = Team([reception, billing, repairs], name="helpdesk")
+
+RULES = [
+    only_after(tool="read_invoice", succeeded="find_account"),
+    only_after(tool="save_phone", succeeded="find_account"),
+    only_after(tool="book_engineer", succeeded="check_line"),
+    at_most_once(tool="book_engineer"),
+]

@@ -29,6 +29,7 @@ from turnstep import (
 )
 from turnstep.examples import hotel_catalogue as catalogue
 from turnstep.examples.hotel_catalogue import Amenity, Feature
+from turnstep.specs import only_after
 
 CAREFUL = Model("openai:gpt-5-mini", params={"reasoning": {"effort": "low"}}, retries=3)
 QUICK = Model("openai:gpt-4.1-mini", params={"temperature": 0.5}, retries=3)
@@ -72,7 +73,17 @@ def book_hotel(ctx: ToolContext, hotel: str) -> Outcome:
     offers = ctx.state["offers"]
     if hotel not in offers:
         return stay(f"Choose among: {', '.join(offers)}.")
-    return go("end", "Booked.", state={"hotel": hotel, "price": offers[hotel]})
+    return go("end", state={"hotel": hotel, "price": offers[hotel]})
+
+
+def choices(source: str) -> list[Edge]:
+    """What comes after the offers is up to the guest, so each way on waits for their answer."""
+    again = "The guest wants other dates, another budget or other amenities."
+    return [
+        Edge(source, "explore", on="search_again", description=again, requires_user_turn=True),
+        Edge(source, "compare", on="compare_hotels", requires_user_turn=True),
+        Edge(source, "end", on="book_hotel", requires_user_turn=True),
+    ]
 
 
 flow = Flow(
@@ -126,8 +137,10 @@ flow = Flow(
             final=True,
         ),
     ],
-    edges=[
-        Edge(source, "explore", on="search_again", description="The guest wants another search.")
-        for source in ("present", "compare")
-    ],
+    edges=[*choices("present"), *choices("compare")],
 )
+
+RULES = [
+    only_after(tool="compare_hotels", succeeded="search_hotels"),
+    only_after(tool="book_hotel", succeeded="search_hotels"),
+]

@@ -8,7 +8,18 @@ phase. A phase's method runs when the phase is entered, and again on every turn 
 
 import re
 
-from turnstep import ConversationFlow, Identity, Memory, Section, TurnContext, phase
+from turnstep import (
+    ContextSlot,
+    ConversationFlow,
+    Edge,
+    Equals,
+    Identity,
+    Memory,
+    Section,
+    TurnContext,
+    phase,
+)
+from turnstep.specs import comes_before
 
 FIXES = [
     "update Shoebox to the latest version",
@@ -21,6 +32,7 @@ HELLO = re.compile(r"(\W*\b(hi|hello|hey|there|good \w+|my name is \w+))+\W*", r
 SOLVED = re.compile(r"\b(works|worked|working|fixed|solved|sorted|did it|thanks|thank you)\b", re.I)
 UNSOLVED = re.compile(r"\b(no|not|nothing|still|but)\b|n['\u2019]t\b", re.I)
 DONE = re.compile(r"(\W*\b(no|nope|nothing|else|that.?s|that is|all|thanks|thank you))+\W*", re.I)
+NAME = re.compile(r"\bmy name is (\w{1,30})", re.I)
 BYE = re.compile(r"\b(bye|goodbye)\W*$", re.I)
 
 
@@ -38,8 +50,10 @@ class Support(ConversationFlow):
     base_blocks = [
         Identity("a helpful expert on Shoebox, a phone app that backs up photos"),
         Section("style", "Answer the user's last message in one or two short sentences."),
+        ContextSlot("user"),
     ]
     memories = [Memory(window=40, shrink_to=20)]
+    edges = [Edge("wrap_up", "diagnose", when=Equals("more", True), requires_user_turn=True)]
 
     @phase(
         "welcome",
@@ -51,6 +65,8 @@ class Support(ConversationFlow):
     )
     def welcome(self, ctx: TurnContext) -> None:
         said = new_message(ctx)
+        if name := NAME.search(said):
+            ctx.fill_slot("user", f"The user's name is {name[1]}.")
         if BYE.search(said):
             ctx.transition("goodbye")
         elif said and (ctx.turn > 1 or not HELLO.fullmatch(said)):
@@ -89,16 +105,18 @@ class Support(ConversationFlow):
         "wrap_up",
         "The problem is solved. Say that you are glad, and ask if there is anything else.",
         on_enter=note_entry,
-        goes_to=["diagnose", "goodbye"],
-        sets=["entered"],
+        goes_to=["goodbye"],
+        sets=["entered", "more"],
     )
     def wrap_up(self, ctx: TurnContext) -> None:
         said = new_message(ctx)
         if DONE.fullmatch(said) or BYE.search(said):
             ctx.transition("goodbye")
-        elif said and not SOLVED.search(said):
-            ctx.transition("diagnose")
+        ctx.local["more"] = bool(said) and not SOLVED.search(said)
 
     @phase("goodbye", say="Thank you for using Shoebox. Goodbye!", final=True)
     def goodbye(self) -> None:
         """Its words are fixed, so no model is asked."""
+
+
+RULES = [comes_before("diagnose", "fix")]

@@ -59,4 +59,7 @@ def test_with_no_key_a_real_model_chats_and_remembers_after_a_restart(tmp_path):
     assert "Resuming conversation alice" in second.stderr
     assert "Alice" in second.stdout
     last = [e for e in effects_of(tmp_path, "alice") if isinstance(e, CallModel)][-1].request
-    assert "Alice" not in last.system
+    assert [message.text for message in last.messages[:2]] == [
+        "My name is Alice.",
+        first.stdout.removesuffix("\n"),
+    ]

@@ -16,7 +16,7 @@ TABLE = """\
 # Each turn is a line of input, and then the model's replies in that turn.
 CONVERSATIONS = {
     "support": [
-        ("Hi there!", "Hello! How can I help?"),
+        ("Hi, my name is Alice.", "Hello, Alice! How can I help?"),
         ("My photos have stopped uploading.", "I am sorry. When did it start?"),
         ("Yesterday.", "Please update the app."),
         ("That didn't work.", "Please sign out, and sign in again."),
