@@ -1,0 +1,48 @@
+"""An event loop on a thread of its own, for callers who have none."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from turnstep.adapters.errors import SetupError
+
+_T = TypeVar("_T")
+
+
+class BackgroundLoop:
+    """It runs between calls too, so summaries finish and leases are renewed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+
+    def run(self, work: Coroutine[Any, Any, _T]) -> _T:
+        loop, thread = self._started()
+        if thread is threading.current_thread():
+            work.close()
+            raise SetupError("A blocking call would stall the runtime here. Await the async one.")
+        future = asyncio.run_coroutine_threadsafe(work, loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def stop(self) -> None:
+        with self._lock:
+            running, self._running = self._running, None
+        if running is not None:
+            loop, thread = running
+            asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()
+
+    def _started(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+        with self._lock:
+            if self._running is None:
+                loop = asyncio.new_event_loop()
+                thread = threading.Thread(target=loop.run_forever, name="turnstep", daemon=True)
+                thread.start()
+                self._running = loop, thread
+            return self._running

@@ -1,0 +1,204 @@
+"""A handle on one conversation."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Protocol, TypeVar
+
+from turnstep.adapters.authoring.data import as_json, private_copy
+from turnstep.adapters.errors import RejectedError
+from turnstep.adapters.runtime.archive import replayed
+from turnstep.adapters.runtime.followers import Follower, Watcher
+from turnstep.adapters.runtime.journals import Journals, checked_id
+from turnstep.adapters.runtime.replies import Reply
+from turnstep.adapters.runtime.requests import submit
+from turnstep.adapters.runtime.session import Session
+from turnstep.adapters.runtime.stream import Stream
+from turnstep.effects import AskApproval, Data, Decision, Message, Usage
+from turnstep.kernel import (
+    AssistantSaid,
+    Done,
+    Event,
+    Goto,
+    Interrupt,
+    Retry,
+    Signal,
+    Start,
+    State,
+    UserSaid,
+    approvals,
+    initial_state,
+    transcribe,
+)
+
+_T = TypeVar("_T")
+
+
+class _RunSync(Protocol):
+    def __call__(self, work: Coroutine[Any, Any, _T], /) -> _T: ...
+
+
+class Conversation:
+    """Starts or resumes on first use. It holds nothing, so any number may name one conversation.
+
+    A request that does not fit raises `RejectedError` and changes nothing. A turn that fails
+    raises `TurnError`, and the conversation stays usable. If a caller is cancelled while it
+    waits, its turn goes on.
+    """
+
+    def __init__(
+        self,
+        id: str,
+        seed: Mapping[str, Any] | None,
+        sessions: Callable[[str], Session],
+        journals: Journals,
+        run_sync: _RunSync,
+    ) -> None:
+        self.id = checked_id(id)
+        self._seed = _data(seed, "state")
+        self._sessions = sessions
+        self._journals = journals
+        self._run_sync = run_sync
+
+    def __repr__(self) -> str:
+        return f"<Conversation {self.id!r}>"
+
+    async def start(self) -> Reply:
+        """Enter the first phase, and give the greeting if there is one.
+
+        On a conversation that exists, this finishes any open turn and says where it stands.
+        """
+        return await self._turn(Start())
+
+    async def send(
+        self, text: str, *, id: str | None = None, transition_to: str | None = None
+    ) -> Reply:
+        """Take a turn. A message whose `id` was seen before gets the reply that it got then."""
+        return await self._turn(_message(text, id, transition_to))
+
+    def send_sync(
+        self, text: str, *, id: str | None = None, transition_to: str | None = None
+    ) -> Reply:
+        """`send`, for code without asyncio."""
+        return self._run_sync(self.send(text, id=id, transition_to=transition_to))
+
+    def stream(
+        self, text: str, *, id: str | None = None, transition_to: str | None = None
+    ) -> Stream:
+        """`send`, with the turn's updates as they happen."""
+        return self.follow(_message(text, id, transition_to))
+
+    def follow(self, event: Start | UserSaid | Goto | Signal | Retry | Done) -> Stream:
+        """The updates of the turn that a kernel event asks for. `Done` decides an approval."""
+
+        async def begin(watcher: Watcher) -> Session:
+            return await self._submit(event, watcher)
+
+        return Stream(begin)
+
+    async def signal(self, name: str, data: Mapping[str, Any] | None = None) -> Reply:
+        """Merge `data` into the flow's, fire the edge with this `on`, and let the model speak."""
+        return await self._turn(Signal(_text(name, "A signal's name"), _data(data, "data")))
+
+    async def goto(self, phase: str) -> Reply:
+        """Move to a phase, whatever the edges say. Only a final one or one with `say` speaks."""
+        return await self._turn(Goto(_text(phase, "A phase's name")))
+
+    async def add_reply(self, text: str) -> Reply:
+        """Record what the user was told on the assistant's behalf, by a person or by your code."""
+        return await self._turn(AssistantSaid(_text(text, "A reply")))
+
+    async def retry(self) -> Reply:
+        """Take up the last turn from where it failed, or from where a crash left it."""
+        return await self._turn(Retry())
+
+    async def decide(
+        self,
+        id: str,
+        *,
+        approve: bool,
+        arguments: Mapping[str, Any] | None = None,
+        reason: str = "",
+    ) -> Reply:
+        """Answer an approval, perhaps with other `arguments`, and let its turn go on."""
+        if not isinstance(approve, bool):
+            raise RejectedError("invalid", f"approve= is True or False, not {approve!r}.")
+        edited = None if arguments is None else _data(arguments, "arguments")
+        return await self._turn(Done(id, Decision(approve, edited, _text(reason, "A reason"))))
+
+    async def interrupt(self, heard: str | None = None) -> None:
+        """Stop the reply, if there is one, and keep only what was `heard` of it."""
+        try:
+            await self._submit(Interrupt(heard if heard is None else _text(heard, "heard=")), None)
+        except RejectedError as error:
+            if error.code not in ("stale", "not_started", "ended"):
+                raise
+
+    async def kernel_state(self) -> State:
+        """The conversation as the kernel has it. Nothing in it may be changed."""
+        session = await self._session()
+        async with session.lock:
+            await session.catch_up()
+            return session.ledger.state
+
+    async def state(self) -> dict[str, Any]:
+        """A copy of the flow's data."""
+        state = await self.kernel_state()
+        return private_copy(state.data if state.seq else self._seed)
+
+    async def approvals(self) -> tuple[AskApproval, ...]:
+        """The calls that wait for `decide`."""
+        return approvals(await self.kernel_state())
+
+    async def usage(self) -> Usage:
+        """The tokens that the conversation has used, its summaries included."""
+        return (await self.kernel_state()).usage
+
+    async def transcript(self) -> list[Message]:
+        """All that was said and done, whatever the memories have let go of."""
+        messages: list[Message] = []
+        if (await self.kernel_state()).seq:
+            state = initial_state((await self._journals.header(self.id)).spec)
+            async for entry in self._journals.entries(self.id):
+                state, effects = replayed(self.id, state, entry.event)
+                transcribe(messages, effects)
+        return messages
+
+    async def _turn(self, event: Event) -> Reply:
+        follower = Follower()
+        session = await self._submit(event, follower)
+        try:
+            return await follower.reply()
+        except asyncio.CancelledError:
+            session.unfollow(follower)
+            raise
+
+    async def _submit(self, event: Event, follower: Follower | None) -> Session:
+        session = await self._session()
+        await submit(session, event, follower, self._seed)
+        return session
+
+    async def _session(self) -> Session:
+        session = self._sessions(self.id)
+        if session.leaving is not None:
+            await asyncio.wait([session.leaving])
+        return self._sessions(self.id)
+
+
+def _message(text: str, id: str | None, transition_to: str | None) -> UserSaid:
+    if transition_to is not None:
+        _text(transition_to, "A phase's name")
+    return UserSaid(
+        _text(text, "A message"), id if id is None else checked_id(id, "message"), transition_to
+    )
+
+
+def _text(value: str, what: str) -> str:
+    if not isinstance(value, str):
+        raise RejectedError("invalid", f"{what} is a string, not {type(value).__name__}.")
+    return value
+
+
+def _data(value: Mapping[str, Any] | None, name: str) -> Data:
+    if value is not None and not isinstance(value, Mapping):
+        raise RejectedError("invalid", f"{name}= is a dict, not {type(value).__name__}.")
+    return {key: as_json(item, f"{name}[{key!r}]") for key, item in (value or {}).items()}

@@ -1,0 +1,111 @@
+"""Carrying out one task, and turning whatever happens into its answer."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TypeAlias
+
+import msgspec
+from returns.result import Failure
+
+from turnstep.adapters.authoring.callbacks import settled
+from turnstep.adapters.authoring.program import Code
+from turnstep.adapters.models import Models
+from turnstep.adapters.runtime.observers import Observer
+from turnstep.effects import AskApproval, CallModel, OnText, Problem, Say, Summarize, Task
+from turnstep.kernel import Done, Failed, State
+
+OnReply: TypeAlias = Callable[[str, str], Awaitable[object] | object]
+"""Delivers text to a user. It gets the conversation's id and the text."""
+
+_log = logging.getLogger("turnstep")
+
+
+class Performer:
+    """The world as one conversation sees it: its models, its code and its user."""
+
+    def __init__(
+        self,
+        conversation_id: str,
+        code: Code,
+        models: Models,
+        on_reply: OnReply | None = None,
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        self.code = code
+        self.on_reply = on_reply
+        self.observers = observers
+        self._id = conversation_id
+        self._models = models
+
+    async def perform(
+        self, task: Task, state: State, on_text: OnText | None = None
+    ) -> Done | Failed:
+        """Only cancellation is raised."""
+        if not self.observers:
+            return await self._perform(task, state, on_text)
+        stack, listeners = ExitStack(), []
+        try:
+            for observer in self.observers:
+                with logged_observer():
+                    listeners.append(
+                        stack.enter_context(observer.performing(self._id, state, task))
+                    )
+            answer = await self._perform(task, state, on_text)
+            for listener in listeners:
+                with logged_observer():
+                    listener(answer)
+            return answer
+        finally:
+            with logged_observer():
+                stack.close()
+
+    async def _perform(self, task: Task, state: State, on_text: OnText | None) -> Done | Failed:
+        if isinstance(task, CallModel):
+            result = await self._models.call(task.model, task.request, on_text)
+            if isinstance(result, Failure):
+                return Failed(task.id, result.failure())
+            return Done(task.id, result.unwrap())
+        if isinstance(task, Summarize):
+            return await self._summarize(task, state)
+        if isinstance(task, Say):
+            return await self._deliver(task)
+        assert not isinstance(task, AskApproval), "only a person answers that"
+        return await self.code.run(task, state)
+
+    async def _summarize(self, task: Summarize, state: State) -> Done | Failed:
+        try:
+            async with asyncio.timeout(task.timeout):
+                return await self._perform(
+                    CallModel(task.id, task.request, task.model), state, None
+                )
+        except TimeoutError:
+            return Failed(task.id, Problem("timeout", f"It took more than {task.timeout:g} s."))
+
+    async def _deliver(self, task: Say) -> Done | Failed:
+        try:
+            if self.on_reply is not None:
+                await settled(self.on_reply(self._id, task.text))
+        except Exception as error:
+            _log.exception("on_reply failed in conversation %r", self._id)
+            return Failed(task.id, f"on_reply raised {type(error).__name__}: {error}")
+        return Done(task.id)
+
+
+def mended(answer: Done | Failed) -> Done | Failed:
+    """For an answer that JSON cannot hold: with "?" for each lone surrogate, or as a failure."""
+    try:
+        text = json.dumps(msgspec.to_builtins(answer), ensure_ascii=False)
+        return msgspec.json.decode(text.encode(errors="replace"), type=type(answer))
+    except (TypeError, ValueError, RecursionError) as error:
+        return Failed(answer.id, f"The answer cannot be stored: {type(error).__name__}.")
+
+
+@contextmanager
+def logged_observer() -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        _log.exception("An observer failed")

@@ -1,0 +1,197 @@
+"""The host that most people need: it runs one flow's conversations against a store."""
+
+import asyncio
+import logging
+import secrets
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from turnstep.adapters.authoring.program import program_of
+from turnstep.adapters.errors import SetupError, StoreError
+from turnstep.adapters.models import Models
+from turnstep.adapters.runtime.archive import Archive
+from turnstep.adapters.runtime.background import BackgroundLoop
+from turnstep.adapters.runtime.conversation import Conversation
+from turnstep.adapters.runtime.journals import Journals
+from turnstep.adapters.runtime.observers import Observer
+from turnstep.adapters.runtime.performer import OnReply, Performer
+from turnstep.adapters.runtime.session import Session
+from turnstep.effects import Model, ModelAdapter, Store
+
+if TYPE_CHECKING:
+    import httpx
+
+_T = TypeVar("_T")
+_EVICTIONS_TRIED = 8
+
+_log = logging.getLogger("turnstep")
+
+
+class Runtime:
+    """Runs conversations of `flow`. Use it with `async with`, or `with` where there is no loop.
+
+    `model` replaces every model that the flow names. `store` is a URL, or a `Store` that stays
+    the caller's to close. `deps` is what code gets as `ctx.deps`. `on_reply(conversation_id,
+    text)` is awaited as the delivery of all that the assistant says. `on_status` hears of
+    models that download or load.
+
+    Any number of runtimes may share a store. One that dies mid-turn keeps the others from its
+    conversations for up to `lease` seconds. At most `cache_size` idle ones stay in memory.
+    """
+
+    def __init__(
+        self,
+        flow: object,
+        *,
+        model: str | Model | ModelAdapter | None = None,
+        store: str | Store = "memory:",
+        deps: Any = None,
+        on_reply: OnReply | None = None,
+        on_status: Callable[[str], None] | None = None,
+        http_client: "httpx.AsyncClient | None" = None,
+        observers: Sequence[Observer] = (),
+        lease: float = 10.0,
+        cache_size: int = 1024,
+    ) -> None:
+        if not 0 < lease < float("inf") or cache_size < 0:
+            raise SetupError("Give a lease above 0 seconds, and a cache_size of 0 or more.")
+        self._program = program_of(flow)
+        self.spec = self._program.spec
+        self.journals = Journals(store, create=True)
+        self.store = self.journals.store
+        self._archive = Archive(self.store)
+        self._archive.adopt(self.spec)
+        self._new_models = partial(
+            Models,
+            model,
+            client=http_client,
+            on_status=on_status,
+            uses_tools=any(place.offers for place in self.spec.places.values()),
+            max_reply_bytes=self.spec.limits.reply_bytes,
+        )
+        self._models = self._new_models()
+        self._deps = deps
+        self._on_reply = on_reply
+        self._observers = tuple(observers)
+        self._lease = lease
+        self._cache_size = cache_size
+        self._sessions: OrderedDict[str, Session] = OrderedDict()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._background = BackgroundLoop()
+        self._closed = False
+
+    def conversation(
+        self, id: str | None = None, *, state: Mapping[str, Any] | None = None
+    ) -> Conversation:
+        """The conversation with this id, or with a new one. `state` seeds it if it is new."""
+        id = secrets.token_hex(8) if id is None else id
+        return Conversation(id, state, self._session, self.journals, self.run_sync)
+
+    async def prepare(self) -> None:
+        """Raise `SetupError` now for any phase's model that is unusable, and load local ones."""
+        self._enter_loop()
+        for phase in self.spec.phases:
+            await self._models.prepare(phase.model)
+
+    async def recover(self) -> list[str]:
+        """Take up each conversation whose worker died mid-turn, and return their ids.
+
+        Their turns go on in the background. A conversation also recovers when it is next used,
+        so call this, now and then, only if turns must finish unasked.
+        """
+        recovered = []
+        async for listing in self.journals.list():
+            if listing.stalled and await self._recover(listing.id):
+                recovered.append(listing.id)
+        return recovered
+
+    def run_sync(self, work: Coroutine[Any, Any, _T]) -> _T:
+        """Wait for any of this runtime's coroutines, from code without asyncio."""
+        return self._background.run(work)
+
+    async def aclose(self) -> None:
+        """Give running tools up to a lease's length to finish, and leave the rest for later."""
+        if self._closed:
+            return
+        self._enter_loop()
+        self._closed = True
+        try:
+            await asyncio.gather(*[session.close() for session in self._sessions.values()])
+        finally:
+            self._sessions.clear()
+            await self._models.aclose()
+            await self.journals.aclose()
+
+    def close(self) -> None:
+        """`aclose`, for code without asyncio."""
+        try:
+            self.run_sync(self.aclose())
+        finally:
+            self._background.stop()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def _recover(self, id: str) -> bool:
+        session = self._session(id)
+        try:
+            async with session.lock:
+                await session.catch_up()
+                return (
+                    session.ledger.state.spec.name == self.spec.name and await session.take_over()
+                )
+        except StoreError as error:
+            _log.warning("Conversation %r was not recovered. %s", id, error)
+            return False
+
+    def _session(self, id: str) -> Session:
+        self._enter_loop()
+        session = self._sessions.get(id)
+        if session is not None:
+            self._sessions.move_to_end(id)
+            return session
+        self._evict()
+        code = self._program.bind(id, self._deps)
+        performer = Performer(id, code, self._models, self._on_reply, self._observers)
+        session = Session(id, self.spec, self._archive, performer, self._lease)
+        self._sessions[id] = session
+        return session
+
+    def _evict(self) -> None:
+        """Forget the idle conversations that were used longest ago. Busy ones go to the back."""
+        for id, session in list(islice(self._sessions.items(), _EVICTIONS_TRIED)):
+            if len(self._sessions) < self._cache_size:
+                return
+            if session.is_idle:
+                del self._sessions[id]
+            else:
+                self._sessions.move_to_end(id)
+
+    def _enter_loop(self) -> None:
+        if self._closed:
+            raise SetupError("The runtime is closed. Use it inside its `with` block.")
+        loop = asyncio.get_running_loop()
+        if loop is self._loop:
+            return
+        if self._loop is not None:
+            if not self._loop.is_closed():
+                raise SetupError(
+                    "A runtime serves one event loop. Use either its async calls, from one loop, "
+                    "or its blocking ones (send_sync, run_sync), from any thread."
+                )
+            # The old loop took its tasks and connections with it. The journals have the rest.
+            self._sessions.clear()
+            self._models = self._new_models()
+        self._loop = loop
