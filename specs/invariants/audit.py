@@ -9,6 +9,7 @@ from turnstep.kernel import (
     Entry,
     Event,
     FlowSpec,
+    State,
     decode,
     encode,
     initial_state,
@@ -88,7 +89,6 @@ class Audit:
         self.journal: list[Entry] = []
         self._reducer = reducer
         self._monitors = [monitor() for monitor in MONITORS]
-        self._replayed = self.state
 
     def step(self, event: Event) -> tuple[Effect, ...]:
         """Take the step and give its effects, or raise `InvariantError`."""
@@ -105,6 +105,8 @@ class Audit:
             found += self._over_the_run(seen)
         if found:
             raise InvariantError(*found)
+        if seen.accepted:
+            self.journal.append(Entry(after.seq, event, *digests(effects)))
         self.state = after
         return effects
 
@@ -119,12 +121,10 @@ class Audit:
         for invariant in REDUCER_INVARIANTS:
             details = invariant(seen, self._reducer)
             yield from (Violation(invariant.__name__, detail) for detail in details)
-        # The replay keeps pace with the run, and reads each event back as a store would.
-        stored = decode(encode(seen.event), Event).value_or(seen.event)
-        self.journal.append(Entry(seen.after.seq, stored, *digests(seen.effects)))
-        self._replayed, effects = step(self._replayed, stored)
-        if (self._replayed, effects) != (seen.after, seen.effects):
-            yield Violation(_REPLAY, f"Event {seen.after.seq} replays differently.")
+        # A host that takes over has only the stored forms of the state and the event.
+        stored = decode(encode((seen.before, seen.event)), tuple[State, Event])
+        if stored.map(lambda both: self._reducer(*both)) != Success((seen.after, seen.effects)):
+            yield Violation(_REPLAY, f"Event {seen.after.seq} goes otherwise from its stored form.")
 
 
 _REPLAY = "replay_equals_the_live_run"

@@ -36,11 +36,8 @@ def no_contract_is_bypassed(seen: Observed) -> Iterator[str]:
             by_tool = False
         elif isinstance(effect, Entered):
             source, target = effect.source, effect.phase
-            if (
-                source
-                and target not in free
-                and not _may_move(seen, source, target, spoke, by_tool)
-            ):
+            may = source is None or _may_move(seen, source, target, spoke, by_tool)
+            if not may and target not in free:
                 yield f"Nothing allowed the move from {source} to {target}."
             if at < len(seen.effects):
                 spoke, by_tool = after.prompt_only and after.turn > before.turn, False

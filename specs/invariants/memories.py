@@ -169,9 +169,8 @@ def _unexplained(seen: Observed, memory: Memory, before: History, after: History
     both = before.messages[after.start - before.start :]
     if after.messages[: len(both)] != both or after.end < before.end:
         yield f"Memory {name} changed messages that it had recorded."
-    if not summarised and (
-        after.summary != before.summary or before.first not in (None, after.first)
-    ):
+    kept = after.summary == before.summary and before.first in (None, after.first)
+    if not kept and not summarised:
         yield f"Memory {name} lost its summary or its first message."
 
 

@@ -92,9 +92,8 @@ class EntriesAndExits:
             self.phase, self.chart = seen.event.spec.renamed.get(self.phase, self.phase), None
         for effect in seen.fresh:
             if isinstance(effect, RunHandler):
-                if effect.role in ("on_exit", "on_enter") or (
-                    self.ran and effect.role == "handler"
-                ):
+                # A handler by itself may be that of a turn, so it is checked on entry.
+                if self.ran or effect.role in ("on_exit", "on_enter"):
                     self.ran.append((effect.role, effect.phase))
             elif isinstance(effect, Entered):
                 yield from self._entered(seen, effect)

@@ -80,7 +80,7 @@ def _from_the_host(dice: Dice, state: State) -> Event:
 def _message(dice: Dice, state: State) -> UserSaid:
     return UserSaid(
         some_text(dice, "user", state),
-        dice.pick((None, f"m{state.seq}", "again")),
+        dice.pick((None, f"m{state.seq}", f"m{state.seq}", state.progress.message_id)),
         dice.maybe(8, lambda: _a_phase(dice, state)),
         some_text(dice, "host", state) if state.prompt_only and dice.chance(50) else "",
     )

@@ -48,7 +48,7 @@ def a_flow(dice: Dice) -> FlowSpec:
     code, own_memories = dice.chance(55), dice.chance(35)
     phases = [_phase(dice, name, names, code, own_memories) for name in names]
     phases[0] = replace(phases[0], initial=True)
-    phases[-1] = replace(phases[-1], final=dice.chance(35 if len(names) > 2 else 5))
+    phases[-1] = replace(phases[-1], final=dice.chance(50 if len(names) > 2 else 10))
     return FlowSpec(
         "generated",
         tuple(phases),
