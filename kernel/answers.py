@@ -6,8 +6,12 @@ from typing import Any
 from turnstep.effects import (
     AskApproval,
     CallModel,
+    Changes,
     Decision,
+    EffectResult,
     Mishap,
+    ModelReply,
+    Opaque,
     Problem,
     Rejected,
     Render,
@@ -17,11 +21,13 @@ from turnstep.effects import (
     Say,
     Summarize,
     Task,
+    ToolOutput,
 )
 from turnstep.kernel import calls, handlers, queries, replies, summaries
-from turnstep.kernel.data import data_fault, size_fault
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import Done, Failed, Recovered
+from turnstep.kernel.parts import Limits
+from turnstep.kernel.storable import WIDEST, data_fault, size_fault
 
 _LOST = Problem("unknown", "The worker stopped while this was running.")
 
@@ -57,10 +63,8 @@ def done(d: Draft, event: Done) -> Rejected | None:
     if not isinstance(result, task.result_type):
         asked, got = task.result_type.__name__, type(result).__name__
         return Rejected("invalid", f"Answer {type(task).__name__} with {asked}, not {got}.")
-    if type(result) is Decision and result.arguments is not None:
-        limits = d.spec.limits
-        if fault := data_fault(result.arguments, limits) or size_fault(result.arguments, limits):
-            return Rejected("invalid", fault)
+    if fault := _result_fault(result, d.spec.limits):
+        return Rejected("invalid", fault)
     _ANSWERS[type(task)][0](d, task, result)
     return None
 
@@ -83,6 +87,22 @@ def recover(d: Draft, event: Recovered) -> Rejected | None:
     for task in lost:
         d.forget(task)
         _ANSWERS[type(task)][1](d, task, _LOST)
+    return None
+
+
+def _result_fault(result: EffectResult, limits: Limits) -> str | None:
+    """Why the result would not come back from a journal the same, and so could not be replayed."""
+    if type(result) is ModelReply:
+        for part in result.parts:
+            if type(part) is Opaque and (fault := data_fault({part.origin: part.data}, WIDEST)):
+                return fault
+    elif isinstance(result, Changes | ToolOutput):
+        arrival = result.arrival if isinstance(result, ToolOutput) else None
+        for patch in (result.state, result.local, arrival):
+            if patch is not None and (fault := data_fault(patch.set, WIDEST)):
+                return fault
+    elif isinstance(result, Decision) and result.arguments is not None:
+        return data_fault(result.arguments, limits) or size_fault(result.arguments, limits)
     return None
 
 

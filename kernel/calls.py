@@ -18,11 +18,11 @@ from turnstep.effects import (
     TurnParked,
 )
 from turnstep.kernel import queries, turns
-from turnstep.kernel.data import data_fault, exceeds
 from turnstep.kernel.draft import Draft
-from turnstep.kernel.parts import Limits, ToolSpec
+from turnstep.kernel.parts import Limits, PhaseSpec, ToolSpec
 from turnstep.kernel.places import tool_name
 from turnstep.kernel.state import Call
+from turnstep.kernel.storable import data_fault, exceeds
 
 _SAFE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
@@ -102,9 +102,9 @@ def withdraw_approvals(d: Draft) -> None:
         _put(d, _denied(d, _call(d, task.id), "The conversation moved on before a decision."))
 
 
-def once_key(d: Draft, name: str) -> str:
+def once_key(phase: PhaseSpec, name: str) -> str:
     """A `once` tool is spent in every phase of its flow."""
-    return f"{queries.place(d).member.name}:{name}"
+    return f"{phase.member}:{name}"
 
 
 def _start(d: Draft, asked: ToolCall, arguments: Data | str, offered: list[str]) -> Call:
@@ -121,9 +121,10 @@ def _start(d: Draft, asked: ToolCall, arguments: Data | str, offered: list[str])
     if isinstance(required, list) and (missing := [k for k in required if k not in [*arguments]]):
         return replace(call, error=f"Missing arguments: {missing}. Call it again with them.")
     if tool.once:
-        if once_key(d, call.name) in d.spent:
+        key = once_key(queries.place(d).phase, call.name)
+        if key in d.spent:
             return replace(call, error=f"{call.name} may run only once, and was already called.")
-        d.spent += (once_key(d, call.name),)
+        d.spent += (key,)
     if not tool.approval:
         return _run(d, call, tool, arguments)
     id = d.next_id()
@@ -145,7 +146,8 @@ def _denied(d: Draft, call: Call, reason: str) -> Call:
 
 def _release(d: Draft, name: str) -> None:
     if _tool(d, name).once:
-        d.spent = tuple([key for key in d.spent if key != once_key(d, name)])
+        released = once_key(queries.place(d).phase, name)
+        d.spent = tuple([key for key in d.spent if key != released])
 
 
 def _tool(d: Draft, name: str) -> ToolSpec:

@@ -38,6 +38,8 @@ class Draft(Fields):
         """Add a message to the transcript, and it or its `remembered` form to the turn."""
         self.effects.append(Recorded(message))
         self.progress.messages += (remembered or message,)
+        if message.role == "assistant":
+            self.latest = ()
 
     def say(self, text: str, *, last: bool) -> None:
         """Deliver text. Turn-end actions wait for the `last` of a turn."""

@@ -2,10 +2,11 @@
 
 from turnstep.effects import Message, Patch, Problem, Rejected, Text, TurnFailed
 from turnstep.kernel import calls, interruptions, memory, queries, turns
-from turnstep.kernel.data import data_fault, exceeds, patched, size_fault
+from turnstep.kernel.data import patched
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import AssistantSaid, Goto, Input, Retry, Signal, Start, UserSaid
 from turnstep.kernel.state import IDLE, Queued, Work
+from turnstep.kernel.storable import data_fault, exceeds, size_fault
 from turnstep.kernel.validation import faults, unknown_phase
 
 _LONGEST_ID = 256
@@ -182,14 +183,7 @@ def _text_refusal(d: Draft, text: str | None) -> Rejected | None:
     if exceeds(text, limit := d.spec.limits.message_bytes):
         advice = "Send less, or raise Limits.message_bytes."
         return Rejected("limit", f"The message is over the limit of {limit} bytes. {advice}")
-    if d.prompt_only:
-        return None
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            return Rejected("invalid", "The message holds a lone surrogate. Send valid Unicode.")
-    return None if text.strip() else _BLANK
+    return None if text.strip() or d.prompt_only else _BLANK
 
 
 def _phase_refusal(d: Draft, name: str | None) -> Rejected | None:

@@ -4,9 +4,11 @@ from msgspec.structs import replace
 
 from turnstep.effects import Amended, CallModel, Message, Rejected, Render, Say, Summarize, Text
 from turnstep.kernel import calls, queries
-from turnstep.kernel.data import exceeds
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import Interrupt
+from turnstep.kernel.history import EMPTY
+from turnstep.kernel.state import Work
+from turnstep.kernel.storable import exceeds
 
 
 def interrupt(d: Draft, event: Interrupt) -> Rejected | None:
@@ -36,7 +38,7 @@ def cut_in(d: Draft) -> None:
     p = d.progress
     spoken = [task for task in d.awaited if isinstance(task, CallModel | Render | Say)]
     if spoken or p.wants_reply:
-        p.ending = "interrupted"
+        p.ending, p.floor = "interrupted", 0
     for task in spoken:
         d.cancel(task)
     calls.withdraw_approvals(d)
@@ -49,32 +51,42 @@ def _record_partial(d: Draft, heard: str) -> None:
 
 
 def _amend(d: Draft, heard: str) -> bool:
-    """Cut the assistant's last message down to what was heard, if it is still in view."""
-    p = d.progress
-    replies = [at for at, message in enumerate(p.messages) if message.role == "assistant"]
+    """Cut the assistant's latest message down to what was heard, wherever it is still kept."""
+    replies = [at for at, m in enumerate(d.progress.messages) if m.role == "assistant"]
     if replies:
-        at = replies[-1]
-        if p.said and p.said[-1] == p.messages[at].text:
-            p.said = p.said[:-1] + ((heard,) if heard.strip() else ())
-        p.messages = p.messages[:at] + _as_heard(p.messages[at], heard) + p.messages[at + 1 :]
-    elif not _amend_history(d, heard):
+        _amend_turn(d.progress, replies[-1], heard)
+    elif d.latest:
+        for name in d.latest:
+            _amend_history(d, name, heard)
+        d.latest = d.latest if heard.strip() else ()
+    else:
         return False
     d.effects.append(Amended(heard))
     return True
 
 
-def _amend_history(d: Draft, heard: str) -> bool:
-    name, history = queries.place(d).phase.memory, queries.history(d)
-    visible = history.visible
-    if not visible or visible[-1].role != "assistant":
-        return False
+def _amend_turn(p: Work, at: int, heard: str) -> None:
+    if p.said and p.said[-1] == p.messages[at].text:
+        p.said = p.said[:-1] + ((heard,) if heard.strip() else ())
+    kept = _as_heard(p.messages[at], heard)
+    p.messages = p.messages[:at] + kept + p.messages[at + 1 :]
+    if not kept:
+        p.left = tuple([(name, count - (count > at)) for name, count in p.left])
+
+
+def _amend_history(d: Draft, name: str, heard: str) -> None:
+    history = d.histories.get(name, EMPTY)
+    messages = history.messages
+    if not messages or messages[-1].role != "assistant":
+        return
     for task in queries.pending(d):
         # A summary that covers the message would bring back what the user never heard.
         if isinstance(task, Summarize) and task.memory == name and task.end == history.end:
             d.cancel(task)
-    messages = history.messages[:-1] + _as_heard(visible[-1], heard)
-    d.histories = d.histories | {name: replace(history, recent=(), older=()).appended(messages)}
-    return True
+    messages = messages[:-1] + _as_heard(messages[-1], heard)
+    shown = min(history.shown, history.start + len(messages))
+    amended = replace(history, recent=(), older=(), shown=shown).appended(messages)
+    d.histories = d.histories | {name: amended}
 
 
 def _as_heard(message: Message, heard: str) -> tuple[Message, ...]:

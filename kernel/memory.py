@@ -17,7 +17,7 @@ SET_ASIDE = "[Left out, because the model's provider would not take it.]"
 _SHRINK_BY = (2, 4, 8)
 """What each overflow of a turn divides the history by. One more leaves none of it."""
 
-_REFUSALS_UNTIL_CLEARED = 3
+_REFUSALS_UNTIL_SUSPECT = 3
 
 
 def request_messages(d: Draft, memory: Memory) -> tuple[Message, ...]:
@@ -38,12 +38,16 @@ def commit(d: Draft, here: Place) -> None:
     if p.left:
         commit_left(d)
     _append(d, here.memory, p.messages, p.floor)
+    d.latest = (*d.latest, here.memory.name) if p.messages[-1].role == "assistant" else ()
 
 
 def commit_left(d: Draft) -> None:
     p = d.progress
+    replies = [at for at, message in enumerate(p.messages) if message.role == "assistant"]
     for name, count in p.left:
         _append(d, d.spec.memory_named[name], p.messages[:count], 0)
+        if replies and count == replies[-1] + 1:
+            d.latest += (name,)
     p.left = ()
 
 
@@ -68,12 +72,12 @@ def arrive(d: Draft, source: PhaseSpec | None, target: PhaseSpec, *, back: bool)
     if back or target.context == "append":
         return
     if target.context == "reset":
-        clear(d, target.memory)
+        _clear(d, target.memory)
     else:
         summaries.start_for_reset(d, target)
 
 
-def clear(d: Draft, name: str) -> None:
+def _clear(d: Draft, name: str) -> None:
     summaries.cancel(d, name)
     if name in d.histories:
         end = d.histories[name].end
@@ -100,21 +104,27 @@ def shrink(d: Draft) -> bool:
     return True
 
 
-def set_aside(d: Draft) -> None:
-    """Take what the turn brought in out of the view, but not the fact that its tools ran.
+def suspect_history(d: Draft) -> bool:
+    """Count a refusal. After several in a row, hide the history to see whether it is the cause.
 
-    If that does not stop the refusals, the cause is older, and the memory is cleared.
+    It is dropped only if the turn then succeeds.
     """
+    p, history = d.progress, queries.history(d)
+    d.refusals = min(d.refusals + 1, _REFUSALS_UNTIL_SUSPECT)
+    if d.refusals < _REFUSALS_UNTIL_SUSPECT or p.floor > history.end:
+        return False
+    p.floor = history.end + 1
+    return bool(history.visible or history.first or history.summary)
+
+
+def set_aside(d: Draft) -> None:
+    """Take what the turn brought in out of the view, but not the fact that its tools ran."""
     p = d.progress
     p.floor = 0
     if any(message.calls for message in p.messages):
         p.messages = tuple([_blanked(message) for message in p.messages])
     else:
         p.messages, p.left = (), ()
-    d.refusals += 1
-    if d.refusals >= _REFUSALS_UNTIL_CLEARED:
-        d.refusals = 0
-        clear(d, queries.place(d).phase.memory)
 
 
 def _blanked(message: Message) -> Message:

@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from turnstep.effects import Changes, Message, Mishap, Problem, ToolOutput, ToolResult
 from turnstep.kernel import queries, transitions
-from turnstep.kernel.data import exceeds, write
+from turnstep.kernel.data import write
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.parts import Edge, ToolSpec
 from turnstep.kernel.places import Offer
 from turnstep.kernel.state import Call, Move
+from turnstep.kernel.storable import exceeds
 from turnstep.kernel.tokens import clip
 
 _ASIDE = "Answer the user's question briefly, then offer to go back to the task."

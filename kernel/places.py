@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
+from zlib import crc32
 
 from turnstep.effects import BlockSpec, Data, ToolSchema, Value
 from turnstep.kernel.parts import Edge, Member, Memory, PhaseSpec, ToolSpec
@@ -117,4 +118,6 @@ def _implied(
 
 
 def _jump(name: str, description: str, target: str) -> Offer:
-    return Offer("jump", ToolSchema(tool_name(name), description, _NO_ARGUMENTS), target=target)
+    if tool_name(name) != name:  # Names that differ only in what is replaced must stay apart.
+        name = f"{tool_name(name)[:55]}_{crc32(name.encode(errors='replace')):08x}"
+    return Offer("jump", ToolSchema(name, description, _NO_ARGUMENTS), target=target)

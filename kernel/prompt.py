@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 import msgspec
 
@@ -63,7 +64,7 @@ def assemble(
 ) -> AssembledPrompt:
     """Join the blocks that are not blank, less those that the token budget drops."""
     texts = [render(block, sources) for block in blocks]
-    costs = [estimate_tokens(text) if text.strip() else 0 for text in texts]
+    costs = [(_known_cost if len(text) < _LONGEST_KNOWN else _cost)(text) for text in texts]
     dropped = () if budget is None else _over_budget(blocks, costs, budget)
     kept, included, excluded, details = [], [], [], []
     total = 0
@@ -123,6 +124,15 @@ def changed(
         else:
             blocks = activated(blocks, change.block)
     return blocks, fills
+
+
+def _cost(text: str) -> int:
+    return estimate_tokens(text) if text.strip() else 0
+
+
+# Most blocks have the same text in every prompt.
+_known_cost = lru_cache(maxsize=256)(_cost)
+_LONGEST_KNOWN = 16_384
 
 
 def _over_budget(blocks: Sequence[BlockSpec], costs: Sequence[int], budget: int) -> set[int]:

@@ -32,6 +32,7 @@ from turnstep.kernel.events import (
 )
 from turnstep.kernel.queries import status
 from turnstep.kernel.state import Stage, State, Status
+from turnstep.kernel.storable import encodes
 
 Rule = Callable[[Draft, Any], Rejected | None] | Rejected
 
@@ -39,6 +40,7 @@ _NEW = Rejected("not_started", "The conversation has not started. Start it first
 _STARTED = Rejected("already_started", "The conversation has already started.")
 _BUSY = Rejected("busy", "A turn is still open. Try again once it has ended.")
 _ENDED = Rejected("ended", "The conversation has ended. Start a new one.")
+_UNSTORABLE = Rejected("invalid", "The text holds a lone surrogate. Send valid Unicode.")
 
 
 def _row(new: Rule, idle: Rule, busy: Rule, parked: Rule, ended: Rule) -> dict[Status, Rule]:
@@ -101,6 +103,8 @@ def step(state: State, event: Event) -> tuple[State, tuple[Effect, ...]]:
     d.effects.append(Persist(d.seq, event))
     if (rejected := rule(d, event)) is not None:
         return state, (rejected,)
+    if not encodes(event):
+        return state, (_UNSTORABLE,)
     while not d.awaited and ((stage := d.progress.stage) or d.queue):
         _STAGES[stage](d)
     return freeze(d), tuple(d.effects)

@@ -3,7 +3,10 @@
 from turnstep.effects import (
     CallModel,
     Message,
+    Mishap,
     ModelReply,
+    Opaque,
+    Part,
     Problem,
     PromptReady,
     Render,
@@ -59,9 +62,7 @@ def on_reply(d: Draft, task: CallModel, reply: ModelReply) -> None:
     if len(parts) == 1 and type(parts[0]) is Text and parts[0].text.strip():
         text = parts[0].text
     else:
-        # Of a reply that is not whole, only the text can be trusted.
-        whole = reply.stop == "complete"
-        parts = tuple([x for x in parts if (x.text.strip() if isinstance(x, Text) else whole)])
+        parts = tuple([part for part in parts if _is_kept(part, reply)])
         if any(isinstance(part, ToolCall) for part in parts):
             calls.start(d, task.request, Message("assistant", parts))
             return
@@ -79,12 +80,22 @@ def on_reply(d: Draft, task: CallModel, reply: ModelReply) -> None:
 def on_model_failure(d: Draft, task: CallModel, problem: Problem) -> None:
     if problem.kind == "overflow" and memory.shrink(d):
         return
-    if problem.kind in ("overflow", "refused"):
+    if problem.kind == "refused" and memory.suspect_history(d):
+        advice = " Trying without the history, which is dropped if that works."
+        d.effects.append(Mishap("The model call", Problem("refused", problem.message + advice)))
+    elif problem.kind in ("overflow", "refused"):
         memory.set_aside(d)
         advice = " The turn's input is set aside, so the next message can go on without it."
         turns.fail(d, Problem(problem.kind, problem.message + advice), "")
     else:
         turns.fail(d, problem, "speak")
+
+
+def _is_kept(part: Part, reply: ModelReply) -> bool:
+    """Of a reply that is not whole, only the text can be trusted."""
+    if isinstance(part, Text):
+        return bool(part.text.strip())
+    return reply.stop == "complete" and isinstance(part, ToolCall | Opaque)
 
 
 def _on_nothing(d: Draft, task: CallModel, reply: ModelReply) -> None:

@@ -151,6 +151,7 @@ class Fields(Struct, omit_defaults=True):
     spent: tuple[str, ...] = ()  # the `once` tools that may not run again
 
     histories: dict[str, History] = {}
+    latest: tuple[str, ...] = ()  # the memories that end with the latest reply
     refusals: int = 0  # how many requests in a row the provider has refused
     usage: Usage = Usage()
 

@@ -42,6 +42,9 @@ def fail(d: Draft, problem: Problem, retry_from: Stage) -> None:
     """End the turn without its reply, and keep what `Retry` needs to go on at `retry_from`."""
     p = d.progress
     d.effects.append(TurnFailed(p.cause, p.message_id, problem))
+    # A narrowed view stays narrow. But hiding the whole history was a guess that only a reply
+    # would have proved, so that stands only if the turn had no tries left to prove it with.
+    floor = p.floor if problem.kind == "limit" or p.floor <= queries.history(d).end else 0
     d.progress = Work(
         message_id=p.message_id,
         wants_reply=p.wants_reply,
@@ -52,7 +55,7 @@ def fail(d: Draft, problem: Problem, retry_from: Stage) -> None:
         replied=p.replied,
         reviewed=p.reviewed,
         retry_from=retry_from,
-        floor=p.floor,
+        floor=floor,
     )
 
 

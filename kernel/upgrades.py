@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from turnstep.effects import Rejected
 from turnstep.kernel import memory, queries
+from turnstep.kernel.calls import once_key
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import Upgraded
 from turnstep.kernel.history import History
@@ -45,6 +46,7 @@ def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
     for task in d.background:
         if task.memory not in new.memory_named or task.memory not in d.histories:
             d.cancel(task)
+    d.spent = _spent(d, new)
     d.spec = new
     d.locals = {name: bag for key, bag in d.locals.items() if (name := _kept(new, key))}
     d.returns = tuple([name for key in d.returns if (name := _kept(new, key))])
@@ -84,6 +86,17 @@ def _histories(d: Draft, new: FlowSpec) -> dict[str, History]:
         if name and gone_or_current and phase.memory in d.histories:
             kept.setdefault(new.places[name].phase.memory, d.histories[phase.memory])
     return kept
+
+
+def _spent(d: Draft, new: FlowSpec) -> tuple[str, ...]:
+    """A `once` tool stays spent when its flow is renamed, or joins a team."""
+    spent = list(d.spent)
+    for phase in d.spec.phases:
+        if name := _kept(new, phase.name):
+            for tool in phase.tools:
+                if once_key(phase, tool.name) in d.spent:
+                    spent.append(once_key(new.places[name].phase, tool.name))
+    return tuple(dict.fromkeys(spent))
 
 
 def _renamed(spec: FlowSpec, name: str) -> str:

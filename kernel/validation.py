@@ -7,13 +7,12 @@ from difflib import get_close_matches
 from msgspec.structs import asdict
 from returns.result import Failure, Result, Success
 
-from turnstep.effects import Model
+from turnstep.effects import Data, Model
+from turnstep.kernel.conditions import Condition, Equals, Has, comparisons
 from turnstep.kernel.parts import Edge, Member, Memory, PhaseSpec
 from turnstep.kernel.places import tool_name
 from turnstep.kernel.spec import RULES, FlowSpec
-
-MAX_NESTING = 200
-"""The most that `Limits.nesting` may allow. Deeper values are not safe to compare or copy."""
+from turnstep.kernel.storable import MAX_NESTING, WIDEST, data_fault, encodes
 
 
 def validate(spec: FlowSpec) -> Result[FlowSpec, tuple[str, ...]]:
@@ -34,6 +33,8 @@ def faults(spec: FlowSpec) -> tuple[str, ...]:
         found += _member_faults(member, phases, members)
     for memory in spec.memories:
         found += _memory_faults(memory, spec.phases)
+    if not found and not encodes(spec):
+        found.append("Some text of the flow holds a lone surrogate. Write valid Unicode.")
     return tuple(dict.fromkeys(found))
 
 
@@ -59,6 +60,18 @@ def _not_positive(owner: str, **settings: float | None) -> Iterator[str]:
     for name, value in settings.items():
         if value is not None and not 0 < value < float("inf"):
             yield f"{owner} has {name}={value}. Give a finite number above 0."
+
+
+def _not_json(owner: str, data: Data) -> Iterator[str]:
+    if fault := data_fault(data, WIDEST):
+        yield f"{owner} cannot be stored. {fault}"
+
+
+def _condition_faults(owner: str, condition: Condition | None) -> Iterator[str]:
+    for test in () if condition is None else comparisons(condition):
+        if not isinstance(test, Has):
+            value = test.value if isinstance(test, Equals) else test.bound
+            yield from _not_json(f"The condition of {owner}", {test.key: value})
 
 
 def _flow_faults(spec: FlowSpec, phases: dict[str, PhaseSpec]) -> Iterator[str]:
@@ -111,6 +124,8 @@ def _phase_faults(
         yield from _tool_name_faults(tool.name)
         yield from _unknown(tool.goes_to, phases, f" in goes_to of tool {tool.name!r}")
         yield from _not_positive(f"Tool {tool.name!r}", timeout=tool.timeout)
+        yield from _not_json(f"The schema of tool {tool.name!r}", tool.schema.parameters)
+        yield from _condition_faults(f"tool {tool.name!r}", tool.when)
     for action in phase.actions:
         yield from _not_positive(f"Action {action.name!r}", timeout=action.timeout)
 
@@ -126,6 +141,7 @@ def _tool_name_faults(name: str) -> Iterator[str]:
 def _model_faults(model: Model | str | None) -> Iterator[str]:
     while isinstance(model, Model):
         yield from _not_positive(f"Model {model.name!r}", timeout=model.timeout)
+        yield from _not_json(f"The params of model {model.name!r}", model.params)
         if model.retries < 0:
             yield f"Model {model.name!r} has retries={model.retries}. Give 0 or more."
         model = model.fallback
@@ -134,6 +150,7 @@ def _model_faults(model: Model | str | None) -> Iterator[str]:
 def _edge_faults(edge: Edge, phases: dict[str, PhaseSpec]) -> Iterator[str]:
     name = f"edge {edge.source!r} -> {edge.target!r}"
     yield from _unknown((edge.source, edge.target), phases, f" in {name}")
+    yield from _condition_faults(name, edge.when)
     if edge.source in phases and phases[edge.source].final:
         yield f"The {name} leaves a final phase. Remove the edge, or final=True."
     if edge.on is not None:

@@ -9,7 +9,7 @@ import msgspec
 from turnstep.adapters.authoring.callbacks import a_kind
 from turnstep.adapters.errors import TurnstepError
 from turnstep.effects import Data, Json, Patch
-from turnstep.kernel.validation import MAX_NESTING
+from turnstep.kernel.storable import MAX_NESTING
 
 
 class Unstorable(TurnstepError, ValueError):

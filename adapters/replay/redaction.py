@@ -10,12 +10,13 @@ from msgspec.structs import asdict, replace
 from turnstep.adapters.replay.reading import Reader, Source
 from turnstep.effects import Data, Json, ModelReply, Opaque, Problem, ToolCall, Value
 from turnstep.kernel.conditions import Equals, Has, comparisons
-from turnstep.kernel.data import data_fault
 from turnstep.kernel.events import Done, Event, Failed, Upgraded
 from turnstep.kernel.journal import Entry, digests
+from turnstep.kernel.parts import Limits
 from turnstep.kernel.reducer import step
 from turnstep.kernel.spec import FlowSpec
 from turnstep.kernel.state import initial_state
+from turnstep.kernel.storable import data_fault
 
 # Any field that is in neither table loses its text, so one that is added later is safe.
 _KEPT = {
@@ -43,12 +44,14 @@ class Redaction:
         self._reader = Reader(source)
 
     def __iter__(self) -> Iterator[str]:
-        header = self._reader.header
-        censor = _Censor(header.spec)
+        header, entries = self._reader.header, list(self._reader.entries())
+        # A later flow's conditions may read what was written under an earlier one.
+        later = [entry.event.spec for entry in entries if isinstance(entry.event, Upgraded)]
+        censor = _Censor([header.spec, *later])
         yield _line(replace(header, conversation="redacted"))
         real = redacted = initial_state(header.spec)
-        for entry in self._reader.entries():
-            event = censor.event(entry.event)
+        for entry in entries:
+            event = censor.event(entry.event, real.spec.limits)
             real, happened = step(real, entry.event)
             redacted, effects = step(redacted, event)
             path = digests(happened)[0] if entry.path is None else entry.path
@@ -67,21 +70,21 @@ def redact(source: Source) -> Redaction:
 class _Censor:
     """Replaces equal strings by equal placeholders, and keeps only what the flow's spec shows."""
 
-    def __init__(self, spec: FlowSpec) -> None:
+    def __init__(self, specs: list[FlowSpec]) -> None:
         self._numbered: dict[str, int] = {}
         self._words: set[str] = set()
         self._compared: dict[str, list[Json]] = {}
         self._measured: set[str] = set()
-        self._learn(spec)
+        self._limits = specs[0].limits
+        for spec in specs:
+            self._learn(spec)
 
-    def event(self, event: Event) -> Event:
-        if isinstance(event, Upgraded):
-            self._learn(event.spec)
+    def event(self, event: Event, limits: Limits) -> Event:
+        self._limits = limits
         redacted: Event = self._value(event)
         return redacted
 
     def _learn(self, spec: FlowSpec) -> None:
-        self._limits = spec.limits
         for word in _strings(msgspec.to_builtins(spec)):
             self._words.update([word, *_PLACEHOLDER.findall(word)])
         self._words.update(name for place in spec.places.values() for name in place.offers)
