@@ -161,6 +161,9 @@ def _load_in_background(source: str, on_status: Callable[[str], None]) -> Future
 
 def _load(source: str, on_status: Callable[[str], None]) -> _Engine:
     os.environ.setdefault("RUST_LOG", "off")  # Or it logs to standard output.
+    if (os.cpu_count() or 1) <= 2:
+        # The engine's workers spin for each other, and all but stop when one loses its core.
+        os.environ.setdefault("CANDLE_NUM_THREADS", "1")
     from mistralrs import ModelDType, Runner, Which
 
     folder = local_files.find(source, on_status)
