@@ -61,12 +61,12 @@ class Calls:
     def reset(self, memory: str, turn_start: int) -> None:
         self._reset[memory] = turn_start
 
-    def summarise(self, task: Summarize, state: State) -> None:
+    def summarise(self, memory: str, state: State) -> None:
         """A summary has replaced all that is no longer in its memory."""
-        history = state.histories[task.memory]
+        history = state.histories[memory]
         later = history.messages + state.progress.messages
         origins = (origin for message in later for origin in self._trace(message).origins)
-        self._summarised[task.memory] = next(origins, len(self.said))
+        self._summarised[memory] = next(origins, len(self.said))
 
     def of_reply(self, task: CallModel, state: State, rendered: dict[str, str]) -> Call:
         memory = queries.place(state).memory
@@ -114,6 +114,7 @@ class Calls:
         call.messages = runs(message.number for message in traced)
         call.estimate += sum(message.tokens for message in traced)
         for schema in task.request.tools:
+            call.estimate += estimate_tokens(msgspec.json.encode(schema).decode())
             parameters = msgspec.json.format(msgspec.json.encode(schema.parameters)).decode()
             call.tools.append(self.tools.number(Tool(schema.name, schema.description, parameters)))
         return traced

@@ -162,7 +162,7 @@ class _Teller:
             if reply.stop != "complete":
                 call.failure = f"The reply was {reply.stop.replace('_', ' ')}."
             elif isinstance(task, Summarize) and reply.text.strip():
-                self.calls.summarise(task, self.state)
+                self.calls.summarise(task.memory, self.state)
 
     def _changes(self, before: State, after: State) -> list[Change]:
         changes = self._bag_changes("", before.data, after.data)

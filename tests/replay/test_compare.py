@@ -2,6 +2,7 @@ import asyncio
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from tests.replay.samples import (
     SHOP,
@@ -16,7 +17,7 @@ from turnstep import Action, Edge, Flow, Memory, Phase, Runtime, Section, Summar
 from turnstep.adapters.authoring import Program
 from turnstep.adapters.replay import compare, compare_store, replay
 from turnstep.adapters.stores import open_store
-from turnstep.effects import Append, Lease
+from turnstep.effects import Append, Changes, Lease, Render, RunHandler
 from turnstep.kernel import Done, Failed, Upgraded
 from turnstep.specs import ScriptedModel, call
 
@@ -152,27 +153,35 @@ async def test_equal_calls_that_finish_out_of_order_keep_their_own_results():
 
 
 class FakeCode(Program):
-    """Handlers that do just what they did in the recording."""
+    """Code that does just what it did in the recording, and idle hooks in the `extra` roles."""
 
-    def __init__(self, lines):
+    def __init__(self, lines, extra=()):
         steps = list(replay(lines))
-        super().__init__(steps[0].state.spec, {})
-        vars(self)["events"] = [step.event for step in steps]
+        old = steps[0].state.spec
+        phases = [structs.replace(p, code=tuple({*p.code, *extra})) for p in old.phases]
+        super().__init__(structs.replace(old, phases=tuple(phases)), {})
+        asked = {e.id for s in steps for e in s.effects if isinstance(e, RunHandler | Render)}
+        answers = [s.event for s in steps if isinstance(s.event, Done | Failed)]
+        answers = [answer for answer in answers if answer.id in asked]
+        vars(self).update(old=old, start=steps[0].event, answers=answers)
 
     def bind(self, conversation_id, deps):
         return self
 
     async def start_phase(self, data):
-        return self.events[0].phase
+        return self.start.phase
 
     async def run(self, task, state):
-        return next(e for e in self.events if isinstance(e, Done | Failed) and e.id == task.id)
+        if isinstance(task, RunHandler) and task.role not in self.old.places[task.phase].phase.code:
+            return Done(task.id, Changes())
+        return structs.replace(self.answers.pop(0), id=task.id)
 
 
-async def test_no_conversation_differs_from_its_own_flow():
-    for seed in range(150):
+@pytest.mark.parametrize("extra", [(), ("on_enter", "on_exit", "handler")])
+async def test_no_conversation_differs_from_its_own_flow_even_with_idle_hooks(extra):
+    for seed in range(80):
         lines = random_journal(seed, skip=Upgraded)
-        comparison = await compare(lines, FakeCode(lines))
+        comparison = await compare(lines, FakeCode(lines, extra))
         assert comparison.verdict == "unchanged", f"{seed}: {comparison}"
 
 

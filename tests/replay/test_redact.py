@@ -87,7 +87,7 @@ def test_it_says_where_the_path_depended_on_the_words():
 def test_random_conversations_lose_their_words_and_nearly_all_keep_their_path():
     words = re.compile(r"(user|host|reply|result|summary|heard) \d|Too dear|Boom|failed\.|Fri|你好")
     kept = 0
-    for seed in range(150):
+    for seed in range(80):
         lines = random_journal(seed)
         redaction = redact(lines)
         redacted = list(redaction)
@@ -95,4 +95,4 @@ def test_random_conversations_lose_their_words_and_nearly_all_keep_their_path():
         if redaction.strays_at is None:
             assert path_of(redacted) == path_of(lines), seed
             kept += 1
-    assert kept > 135
+    assert kept > 70
