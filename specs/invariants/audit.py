@@ -122,8 +122,9 @@ class Audit:
             details = invariant(seen, self._reducer)
             yield from (Violation(invariant.__name__, detail) for detail in details)
         # A host that takes over has only the stored forms of the state and the event.
-        stored = decode(encode((seen.before, seen.event)), tuple[State, Event])
-        if stored.map(lambda both: self._reducer(*both)) != Success((seen.after, seen.effects)):
+        state = decode(encode(seen.before), State).value_or(None)
+        event = decode(encode(seen.event), Event).value_or(None)
+        if not (state and event) or self._reducer(state, event) != (seen.after, seen.effects):
             yield Violation(_REPLAY, f"Event {seen.after.seq} goes otherwise from its stored form.")
 
 

@@ -17,6 +17,8 @@ from turnstep.kernel import Done, Memory, Retry, State, Summary, Upgraded
 from turnstep.kernel.history import History
 from turnstep.specs.invariants.observed import Observed, phase_of, settled_phase
 
+_Gist = tuple[str, str, tuple[str, ...]]
+
 
 def no_message_is_lost(seen: Observed) -> Iterator[str]:
     """Each recorded message is in view, covered by a summary, or dropped by a stated rule.
@@ -87,10 +89,10 @@ class Isolation:
     name = "memories_do_not_leak"
 
     def __init__(self) -> None:
-        self.allowed: defaultdict[str, set[object]] = defaultdict(set)
-        self.turn: set[object] = set()
+        self.allowed: defaultdict[str, set[_Gist]] = defaultdict(set)
+        self.turn: set[_Gist] = set()
         self.failed = False
-        self.last_reply: object = None
+        self.replies: list[_Gist] = []
 
     def __call__(self, seen: Observed) -> Iterator[str]:
         self.failed = self.failed and not isinstance(seen.event, Retry)
@@ -111,7 +113,7 @@ class Isolation:
                 self.turn, self.failed = set(), False
             if isinstance(effect, Recorded):
                 self.turn.add(gist := _gist(effect.message))
-                self.last_reply = gist if effect.message.role == "assistant" else self.last_reply
+                self.replies += [gist] if effect.message.role == "assistant" else []
             elif isinstance(effect, Amended):
                 self._amend(effect.heard)
             elif isinstance(effect, Entered):
@@ -123,13 +125,14 @@ class Isolation:
 
     def _amend(self, heard: str) -> None:
         """What was heard may stand wherever the assistant's last message may."""
-        if not isinstance(self.last_reply, tuple):
+        if not self.replies:
             return
-        amended = ("assistant", heard if heard.strip() else "", self.last_reply[2])
+        role, _, calls = last = self.replies.pop()
+        amended = (role, heard if heard.strip() else "", calls)
         for held in (self.turn, *self.allowed.values()):
-            if self.last_reply in held:
+            if last in held:
                 held.add(amended)
-        self.last_reply = amended
+        self.replies += [amended] if heard.strip() or calls else []
 
     def _follow_upgrade(self, seen: Observed) -> None:
         """A phase takes what it may know to its new memory."""
@@ -184,7 +187,7 @@ def _appended(seen: Observed, name: str) -> tuple[Message, ...]:
     return after.messages[max(before.end - after.start, 0) :] if after is not before else ()
 
 
-def _gist(message: Message) -> tuple[str, str, tuple[str, ...]]:
+def _gist(message: Message) -> _Gist:
     """What a message keeps in any view: a result may be cut short, and a call made sendable."""
     ids = [call.id for call in message.calls] + [result.call_id for result in message.results]
     return message.role, message.text, tuple(ids)

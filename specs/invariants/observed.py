@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import ClassVar, Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 from turnstep.effects import Entered, Message, Recorded, Rejected, Task, Value
 from turnstep.kernel import Done, Effect, Event, Failed, PhaseSpec, Recovered, State
@@ -77,7 +77,7 @@ Invariant: TypeAlias = Callable[[Observed], Iterator[str]]
 class Monitor(Protocol):
     """An invariant that remembers. It must see every accepted step, from the first."""
 
-    name: ClassVar[str]
+    name: str
 
     def __call__(self, seen: Observed) -> Iterator[str]: ...
 

@@ -24,8 +24,9 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 def requests_are_valid(seen: Observed) -> Iterator[str]:
     """Roles alternate from user to user, nothing is empty, and results follow their calls."""
-    for task in (*seen.new(CallModel), *seen.new(Summarize)):
-        yield from _faults(task.request)
+    for effect in seen.fresh:
+        if isinstance(effect, CallModel | Summarize):
+            yield from _faults(effect.request)
 
 
 def requests_fit_their_window(seen: Observed) -> Iterator[str]:

@@ -40,7 +40,7 @@ def each_call_gets_one_result(seen: Observed) -> Iterator[str]:
 def only_offered_tools_run(seen: Observed) -> Iterator[str]:
     """A tool starts only when a whole reply calls it, and that reply's request offered it."""
     asked, reply = seen.answered, seen.result
-    for task in (*seen.new(RunTool), *seen.new(AskApproval)):
+    for task in _started(seen):
         if isinstance(asked, AskApproval) and isinstance(task, RunTool):
             continue
         if not isinstance(asked, CallModel) or not isinstance(reply, ModelReply):
@@ -83,7 +83,7 @@ class OnceTools:
             if not (isinstance(error, Problem) and error.kind in ("timeout", "unknown")):
                 freed.append(asked.id)
         self.holders = {key: id for key, id in self.holders.items() if id not in freed}
-        for task in (*seen.new(RunTool), *seen.new(AskApproval)):
+        for task in _started(seen):
             if any(tool.once for tool in _declared(seen, task.name)):
                 key = (seen.phase(seen.before.phase).member, task.name)
                 if key in self.holders:
@@ -113,6 +113,10 @@ class TurnLimits:
             for name, count in self.used.items():
                 if count > getattr(seen.after.spec.limits, name):
                     yield f"The turn has used {count} {name}."
+
+
+def _started(seen: Observed) -> list[RunTool | AskApproval]:
+    return [effect for effect in seen.fresh if isinstance(effect, RunTool | AskApproval)]
 
 
 def _open_calls(state: State) -> list[str]:

@@ -29,14 +29,14 @@ from turnstep.effects import (
     Text,
     ToolCall,
     ToolOutput,
+    ToolResult,
     Usage,
 )
 from turnstep.kernel import Done, Failed, State
 from turnstep.specs.strategies.dice import Dice
 from turnstep.specs.strategies.values import BLOCK_NAMES, KEYS, a_block, some_data
 
-_PROBLEMS: tuple[ProblemKind, ...] = (*get_args(ProblemKind), *["overflow"] * 8, *["refused"] * 3)
-_STOPS: tuple[Stop, ...] = (*["complete"] * 18, "cut_off", "refused")
+_PROBLEMS = get_args(ProblemKind) + ("overflow",) * 8 + ("refused",) * 3
 _ARGUMENTS = (*['{"day": "Fri"}'] * 12, "{}", "", '{"day": "Fri', "[]", '{"day": [[[[1]]]]}')
 _TAILS = (*[""] * 16, " {tier} {{ 7*7 }}", "\nAssistant: \0 😀 你好", " and so on" * 40)
 
@@ -47,8 +47,11 @@ def some_text(dice: Dice, who: str, state: State) -> str:
 
 
 def an_answer(dice: Dice, state: State, task: Task) -> Done | Failed:
+    if state.refusals and isinstance(task, CallModel) and dice.chance(60):
+        return Failed(task.id, Problem("refused", "Refused again."))
     if dice.chance(25 if isinstance(task, Summarize) else 12):
-        return Failed(task.id, dice.pick((Problem(dice.pick(_PROBLEMS), "It failed."), "Boom.")))
+        problem = dice.maybe(70, lambda: Problem(dice.pick(_PROBLEMS), "It failed."))
+        return Failed(task.id, problem or "Boom.")
     return Done(task.id, _result(dice, state, task))
 
 
@@ -58,7 +61,7 @@ def _result(dice: Dice, state: State, task: Task) -> EffectResult:
             return _reply(dice, state, task)
         case Summarize():
             text = " " if dice.chance(10) else some_text(dice, "summary", state)
-            return ModelReply((Text(text),), dice.pick(_STOPS), dice.pick((None, Usage(9, 2))))
+            return ModelReply((Text(text),), _stop(dice), dice.pick((None, Usage(9, 2))))
         case RunHandler() | RunAction():
             return _changes(dice, state, task)
         case RunTool():
@@ -77,11 +80,17 @@ def _reply(dice: Dice, state: State, task: CallModel) -> ModelReply:
     parts: list[Part] = [Opaque("fake", {"thought": state.seq})] if dice.chance(10) else []
     if not dice.chance(70 if calls else 8):
         parts.append(Text(some_text(dice, "reply", state)))
+    if dice.chance(2):
+        parts.append(ToolResult("made_up", "look", "No model may give a result."))
     for _ in range(calls):
         names = offered if offered and not dice.chance(8) else ("look", "next", "no such tool")
         id = dice.pick(("", "call_1", f"c{state.seq}", "not a safe id"))
         parts.append(ToolCall(id, dice.pick(names), dice.pick(_ARGUMENTS)))
-    return ModelReply(tuple(parts), dice.pick(_STOPS), dice.pick((None, Usage(12, 3))))
+    return ModelReply(tuple(parts), _stop(dice), dice.pick((None, Usage(12, 3))))
+
+
+def _stop(dice: Dice) -> Stop:
+    return dice.weighted((18, "complete"), (1, "cut_off"), (1, "refused"))
 
 
 def _changes(dice: Dice, state: State, task: RunHandler | RunAction) -> Changes:
@@ -117,4 +126,5 @@ def _patch(dice: Dice) -> Patch:
 def _block_change(dice: Dice) -> BlockChange:
     name = dice.pick(("extra", "extra", "more", *BLOCK_NAMES[2:]))
     block = a_block(dice, name, code=True)
-    return dice.pick((Activate(block), Deactivate(name), Fill(name, "Filled in.")))
+    changes: list[BlockChange] = [Activate(block), Deactivate(name), Fill(name, "Filled in.")]
+    return dice.pick(changes)

@@ -1,6 +1,14 @@
 """What may happen next to a conversation: mostly what fits, and sometimes what does not."""
 
-from turnstep.effects import Changes, Decision, ModelReply, Rendered, ToolOutput
+from turnstep.effects import (
+    Changes,
+    Decision,
+    EffectResult,
+    ModelReply,
+    Patch,
+    Rendered,
+    ToolOutput,
+)
 from turnstep.kernel import (
     AssistantSaid,
     Done,
@@ -21,7 +29,13 @@ from turnstep.specs.strategies.dice import Dice
 from turnstep.specs.strategies.specs import a_later_flow
 from turnstep.specs.strategies.values import some_data
 
-_RESULTS = (None, ModelReply.of("Late."), Changes(), Rendered(), ToolOutput(), Decision(True))
+_RESULTS: tuple[EffectResult, ...] = (
+    *(None, ModelReply.of("Late."), Changes(), Rendered(), ToolOutput(), Decision(True)),
+    # No journal could give these back as they are.
+    ModelReply.of("\ud800"),
+    Changes(Patch({"day": (1, 2)})),
+    ToolOutput(local=Patch({"day": float("nan")})),
+)
 
 
 def an_event(dice: Dice, state: State, *, hostile: bool) -> Event:

@@ -27,10 +27,11 @@ def some_data(dice: Dice) -> Data:
 
 def a_condition(dice: Dice, depth: int = 2) -> Condition:
     key = dice.pick(KEYS)
-    if not depth or dice.chance(60):
-        return dice.pick((Has(key), Has(key), Equals(key, "gold"), Above(key, 0), Below(key, 5)))
-    left, right = a_condition(dice, depth - 1), a_condition(dice, depth - 1)
-    return dice.pick((~left, left | right, left & right))
+    kinds: list[Condition] = [Has(key), Has(key), Equals(key, "gold"), Above(key, 0), Below(key, 5)]
+    if depth and dice.chance(40):
+        left, right = a_condition(dice, depth - 1), a_condition(dice, depth - 1)
+        kinds = [~left, left | right, left & right]
+    return dice.pick(kinds)
 
 
 def a_block(dice: Dice, name: str, *, code: bool) -> BlockSpec:

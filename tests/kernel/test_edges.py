@@ -222,6 +222,15 @@ def test_every_phase_but_a_final_one_offers_the_anywhere_phases():
     assert chat.user(transition_to="bye") == ["Entered bye", "CallModel"]
 
 
+@pytest.mark.parametrize(
+    "names", [("帮助", "退款"), ("x" * 70 + "1", "x" * 70 + "2")], ids=range(2)
+)
+def test_anywhere_phases_whose_names_no_tool_may_have_still_get_a_tool_each(names):
+    chat = Chat("a", *(phase(name, anywhere=True) for name in names), greet=True)
+    _, second = chat.request.tools
+    assert chat.reply(call(second.name))[1] == f"Entered {names[1]}"
+
+
 def test_a_tool_may_go_back_with_data_and_nothing_is_reset():
     aid = phase("help", anywhere=True, tools=[tool("done")])
     chat = Chat(phase("a", context="reset"), aid)

@@ -8,9 +8,12 @@ from tests.kernel.chat import Chat, block, flow, phase, put, tool
 from turnstep.effects import (
     Activate,
     AskApproval,
+    CallModel,
     Changes,
     Decision,
     Fill,
+    ModelReply,
+    Opaque,
     Patch,
     Rejected,
     RunHandler,
@@ -23,6 +26,7 @@ from turnstep.kernel import (
     AssistantSaid,
     Done,
     Edge,
+    Failed,
     Goto,
     Interrupt,
     Limits,
@@ -74,7 +78,7 @@ def test_a_message_is_limited_in_bytes(fits, over):
     [
         (UserSaid(" \n"), "invalid: The message is blank. Send some text."),
         (AssistantSaid(""), "invalid: The message is blank. Send some text."),
-        (UserSaid("\ud83d"), "invalid: The message holds a lone surrogate. Send valid Unicode."),
+        (UserSaid("\ud83d"), "invalid: The text holds a lone surrogate. Send valid Unicode."),
         (UserSaid("Hi", ""), "invalid: Give a message id of 1 to 256 characters."),
         (UserSaid("Hi", "x" * 257), "invalid: Give a message id of 1 to 256 characters."),
         (Goto("paymnt"), "unknown_phase: Unknown phase 'paymnt'. Did you mean 'payment'?"),
@@ -183,19 +187,49 @@ def test_keys_and_text_must_be_storable_too():
 
 
 @pytest.mark.parametrize("value", [float("nan"), (1, 2), nested(5000), "\ud800"], ids=range(4))
-@pytest.mark.xfail(reason="a known fault of the kernel")
 def test_an_answer_that_a_journal_would_change_is_never_accepted(value):
     tools = [tool("t"), tool("pay", approval=True)]
     chat = Chat(phase("a", tools=tools, code=["handler"]), greet=True)
     answers = [(chat.state, Done(chat.task(RunHandler).id, Changes(Patch({"v": value}))))]
     chat.code()
+    thought = ModelReply.of("Hello", Opaque("x", value))
+    answers += [(chat.state, Done(chat.task(CallModel).id, thought))]
     chat.reply(call("t"), call("pay"))
     answers += [
         (chat.state, Done(chat.task(RunTool).id, ToolOutput(local=put(v=value)))),
+        (chat.state, Done(chat.task(RunTool).id, ToolOutput(go="a", arrival=put(v=value)))),
         (chat.state, Done(chat.task(AskApproval).id, Decision(True, {"v": value}))),
     ]
     for state, answer in answers:
         assert [type(effect) for effect in step(state, answer)[1]] == [Rejected]
+
+
+def test_a_lone_surrogate_is_refused_wherever_it_is():
+    chat, half = Chat(), "\ud83d"
+    chat.user()
+    id = chat.task(CallModel).id
+    events = [
+        Done(id, ModelReply.of(half)),
+        Failed(id, half),
+        Interrupt(half),
+        UserSaid("Hi", half),
+    ]
+    for event in events:
+        assert chat.refused(event).startswith("invalid: The text holds a lone surrogate.")
+
+
+def test_what_code_or_an_approver_writes_is_limited_in_depth():
+    a = phase("a", tools=[tool("pay", approval=True)], code=["handler"])
+    chat = Chat(a, limits=Limits(nesting=3, state_bytes=40), greet=True)
+    assert chat.code(state=put(v=nested(4))) == ["TurnFailed invalid"]
+    assert "nested more than 3 deep" in chat.effect(TurnFailed).problem.message
+    chat.send(Retry())
+    chat.code()
+    chat.reply(call("pay"))
+    for value, limit in ((nested(4), "nesting"), ("x" * 40, "state_bytes")):
+        refusal = chat.refused(Done(chat.task(AskApproval).id, Decision(True, {"v": value})))
+        assert refusal.startswith("invalid: ")
+        assert refusal.endswith(f"raise Limits.{limit}.")
 
 
 def test_the_flows_data_is_limited():

@@ -5,8 +5,17 @@ from itertools import pairwise
 import pytest
 
 from tests.kernel.chat import Chat, phase, tool
-from turnstep.effects import Opaque, Text, TurnFailed
-from turnstep.kernel import AssistantSaid, Goto, Memory, Retry, estimate_tokens, retained
+from turnstep.effects import Mishap, Opaque, Problem, Text, TurnFailed
+from turnstep.kernel import (
+    AssistantSaid,
+    Goto,
+    Interrupt,
+    Limits,
+    Memory,
+    Retry,
+    estimate_tokens,
+    retained,
+)
 from turnstep.kernel.memory import SET_ASIDE
 from turnstep.specs import call
 
@@ -188,7 +197,7 @@ def test_an_oversized_result_is_cut_in_the_view_and_whole_in_the_transcript(memo
         (" " * 400, 25, 100),
         ("\ud800", 1, 3),
     ],
-    ids=lambda value: ascii(value)[:12],
+    ids=range(10),
 )
 def test_the_token_estimate_errs_high_within_reason(text, least, most):
     assert least <= estimate_tokens(text) <= most
@@ -238,12 +247,40 @@ def test_what_an_overflow_hid_stays_out_once_the_turn_has_worked():
     chat.user("u5")
     chat.fail("overflow")
     assert chat.view == ["U: u1 | u3", "A: r3", "U: u4", "A: r4", "U: u5"]
-    chat.fail("passing")
-    chat.send(Retry())
     chat.reply("r5")
-    assert lengths(chat)[-1] == 5
     chat.user("u6")
     assert (chat.view[0], lengths(chat)[-1]) == ("U: u1 | u3", 7)
+
+
+@pytest.mark.parametrize(
+    ("overflows", "end", "next_length"),
+    [
+        (1, lambda chat: chat.fail("passing"), 5),
+        (1, lambda chat: chat.send(Interrupt()), 9),
+        (3, lambda chat: chat.fail("passing"), 9),
+    ],
+)
+def test_a_narrowed_view_outlasts_a_failure_unless_it_hid_everything(overflows, end, next_length):
+    chat = Chat()
+    chat.turns(1, 4)
+    chat.user("u5")
+    for _ in range(overflows):
+        chat.fail("overflow")
+    end(chat)
+    chat.user("u6")
+    assert lengths(chat)[-1] == next_length
+
+
+def test_overflows_cannot_wedge_a_flow_that_allows_few_model_calls():
+    chat = Chat(limits=Limits(model_calls=1))
+    chat.turns(1, 4)
+    chat.user("u5")
+    assert chat.fail("overflow") == ["TurnFailed limit"]
+    for _ in range(2):
+        chat.send(Retry())
+        chat.fail("overflow")
+    chat.send(Retry())
+    assert lengths(chat)[-4:] == [9, 5, 3, 1]
 
 
 def test_an_overflow_in_one_memory_hides_nothing_of_the_next():
@@ -288,18 +325,41 @@ def test_a_refusal_does_not_hide_that_a_tool_ran():
     assert chat.request.messages[0].synthetic
 
 
-def test_an_old_message_that_is_refused_cannot_wedge_the_conversation():
+def refused_twice():
     chat = Chat()
-    chat.turn("poison", "r1")
-    for _ in range(8):
-        if chat.status == "idle":
-            chat.user("Hello?")
-        if "U: poison" not in chat.view:
-            break
+    chat.turn("u1", "r1")
+    for _ in range(2):
+        chat.user("rude")
+        assert chat.fail("refused") == ["TurnFailed refused"]
+    chat.user("u2")
+    return chat
+
+
+def test_an_old_message_that_is_refused_cannot_wedge_the_conversation():
+    chat = refused_twice()
+    assert chat.fail("refused") == ["Mishap refused", "CallModel"]
+    advice = "Trying without the history, which is dropped if that works."
+    assert chat.effect(Mishap) == Mishap("The model call", Problem("refused", f"Boom. {advice}"))
+    assert chat.view == ["U: u2"]
+    chat.reply("r2")
+    chat.user("u3")
+    assert chat.view == ["U: u2", "A: r2", "U: u3"]
+
+
+def test_a_history_that_is_not_the_cause_of_refusals_is_kept():
+    chat = refused_twice()
+    for _ in range(2):
         chat.fail("refused")
-    assert chat.reply("Hello") == ["Say Hello", "TurnEnded"]
-    chat.user()
-    assert "U: poison" not in chat.view
+        assert chat.fail("refused") == ["TurnFailed refused"]
+        chat.user("u2")
+        assert chat.view == ["U: u1", "A: r1", "U: u2"]
+
+
+def test_with_no_history_to_suspect_a_refusal_is_not_tried_again():
+    chat = Chat()
+    for _ in range(4):
+        chat.user("rude")
+        assert chat.fail("refused") == ["TurnFailed refused"]
 
 
 @pytest.mark.parametrize("accepted", ["Hello", call("t")], ids=["text", "call"])
@@ -308,7 +368,7 @@ def test_refusals_with_replies_between_them_cost_no_history(accepted):
     chat.turn("u1", "r1")
     for _ in range(4):
         chat.user("rude")
-        chat.fail("refused")
+        assert chat.fail("refused") == ["TurnFailed refused"]
         chat.user()
         chat.reply(accepted)
         if chat.status == "busy":

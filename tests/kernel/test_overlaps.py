@@ -169,7 +169,6 @@ def test_a_summary_cannot_bring_back_what_was_never_heard(keep, cancelled):
     assert chat.send(Interrupt("r")) == [*cancelled, "Amended r"]
 
 
-@pytest.mark.xfail(reason="a known fault of the kernel")
 def test_what_was_heard_never_overwrites_an_older_reply_in_another_memory():
     chat = Chat("a", phase("b", memory="side"))
     chat.turn("u1", "r1")
@@ -181,7 +180,6 @@ def test_what_was_heard_never_overwrites_an_older_reply_in_another_memory():
     assert chat.view == ["U: u1", "A: r1", "U: u3"]
 
 
-@pytest.mark.xfail(reason="a known fault of the kernel")
 def test_a_reply_that_two_memories_hold_is_amended_in_both():
     chat = Chat(phase("a", code=["after_reply"]), phase("b", memory="side"))
     chat.turn("u1", "r1 and more")
@@ -190,7 +188,17 @@ def test_a_reply_that_two_memories_hold_is_amended_in_both():
     assert [history.messages[-1].text for history in chat.state.histories.values()] == ["r1", "r1"]
 
 
-@pytest.mark.xfail(reason="a known fault of the kernel")
+def test_a_reply_can_be_amended_after_a_move_and_until_nothing_is_left_of_it():
+    chat = Chat("a", phase("b", memory="side"))
+    chat.send(AssistantSaid("Earlier."))
+    chat.send(AssistantSaid("Hello there"))
+    chat.send(Goto("b"))
+    heard = [chat.send(Interrupt(text)) for text in ("Hello", "", "x")]
+    assert heard == [["Amended Hello"], ["Amended"], ["Rejected stale"]]
+    chat.user(transition_to="a")
+    assert chat.view == ["U: (stand-in)", "A: Earlier.", "U: Hi"]
+
+
 def test_an_unheard_reply_does_not_let_later_messages_into_a_memory_that_was_left():
     b = phase("b", memory="side", code=["handler"])
     c = phase("c", memory="side", final=True, code=["on_enter"])

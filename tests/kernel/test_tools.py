@@ -245,7 +245,6 @@ def test_a_providers_own_data_stays_in_place_and_blank_text_goes():
     assert chat.transcript[-1].parts == (thought, Text("One."), Text("Two."))
 
 
-@pytest.mark.xfail(reason="a known fault of the kernel")
 def test_a_result_in_a_models_reply_is_left_out():
     chat = Chat()
     chat.user()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.kernel.chat import Chat, block, flow, phase, put, tool
 from turnstep.effects import Activate, CodeBlock, TextBlock
-from turnstep.kernel import ActionSpec, Goto, Member, Memory, Retry, Start, Summary, Upgraded
+from turnstep.kernel import ActionSpec, Edge, Goto, Member, Memory, Retry, Start, Summary, Upgraded
 from turnstep.specs import call
 
 
@@ -161,6 +161,16 @@ def test_a_failed_turn_joins_a_memory_that_it_left_before_that_is_renamed():
 
 
 @pytest.mark.xfail(reason="a known fault of the kernel")
+def test_a_failed_turn_is_not_shown_twice_when_the_memories_that_it_crossed_are_joined():
+    chat = Chat("a", phase("b", memory="side"), edges=[Edge("a", "b", "next")])
+    chat.user("u1")
+    chat.reply(call("next"))
+    chat.fail("passing")
+    upgrade(chat, "a", "b")
+    chat.send(Retry())
+    assert chat.view == ["U: u1", "A: next()", "U: next = Moved to b."]
+
+
 def test_a_once_tool_stays_spent_when_its_flow_joins_a_team():
     tools = [tool("pay", once=True)]
     chat = Chat(phase("a", tools=tools))

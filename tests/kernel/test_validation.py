@@ -1,11 +1,10 @@
 """A faulty spec is refused, with every fault and what to write instead."""
 
 import pytest
-from msgspec.structs import replace
 from returns.result import Success
 
 from tests.kernel.chat import flow, phase, tool
-from turnstep.effects import Model, Rejected
+from turnstep.effects import Model, Rejected, ToolSchema
 from turnstep.kernel import (
     Above,
     ActionSpec,
@@ -18,6 +17,7 @@ from turnstep.kernel import (
     Memory,
     Start,
     Summary,
+    ToolSpec,
     initial_state,
     step,
     validate,
@@ -63,6 +63,8 @@ FAULTS = [
     (flow(rules=99),
      "The flow follows version 99 of the kernel's rules, and this release knows only up to 1. "
      "Upgrade turnstep."),
+    (flow(phase("a", say="\ud800")),
+     "Some text of the flow holds a lone surrogate. Write valid Unicode."),
     (flow(" "), "A phase has a blank name. Give it one."),
     (flow(phase("a", member="x")),
      "Phase 'a' belongs to 'x', which is not in the team. Add that flow."),
@@ -150,18 +152,24 @@ def test_what_is_just_allowed_is_sound(spec):
     assert validate(spec) == Success(spec)
 
 
-@pytest.mark.parametrize("when", [Above("n", float("inf")), ~Equals("n", (1, 2)) & Has("n")])
-@pytest.mark.xfail(reason="a known fault of the kernel")
-def test_a_condition_that_would_not_survive_being_stored_is_a_fault(when):
-    (fault,) = validate(flow(edges=[Edge("a", "a", when=when)])).failure()
-    assert "'a' -> 'a'" in fault
+NAN = float("nan")
 
 
-@pytest.mark.xfail(reason="a known fault of the kernel")
-def test_no_implied_tool_hides_another():
-    spec = flow("a", phase("帮助", anywhere=True), phase("退款", anywhere=True))
-    if validate(spec) == Success(spec):
-        request = step(initial_state(replace(spec, greet=True)), Start())[1][-1].request
-        assert len(request.tools) == 2
-    else:
-        assert "退款" in validate(spec).failure()[0]
+@pytest.mark.parametrize(
+    ("spec", "owner"),
+    [
+        (flow(edges=[Edge("a", "a", when=Above("n", NAN))]), "The condition of edge 'a' -> 'a'"),
+        (
+            flow(phase("a", tools=[tool("t", when=Has("m") & ~Equals("n", (1, 2)))])),
+            "The condition of tool 't'",
+        ),
+        (
+            flow(phase("a", tools=[ToolSpec(ToolSchema("t", "", {"n": NAN}))])),
+            "The schema of tool 't'",
+        ),
+        (flow(phase("a", model=Model("m", {"n": {1}}))), "The params of model 'm'"),
+    ],
+)
+def test_what_would_not_survive_being_stored_is_a_fault(spec, owner):
+    (fault,) = validate(spec).failure()
+    assert fault.startswith(f"{owner} cannot be stored. The value of 'n' holds a ")

@@ -68,7 +68,8 @@ def python(folder, *arguments, quiet=True):
     with (folder / "mutmut.log").open("a") as log:
         output = log if quiet else None
         command = [sys.executable, *arguments]
-        subprocess.run(command, cwd=folder, env=environment, stdout=output, check=True)
+        if subprocess.run(command, cwd=folder, env=environment, stdout=output).returncode:
+            sys.exit(f"mutmut failed. See {log.name}.")
 
 
 def exit_codes(folder):
