@@ -42,9 +42,14 @@ SUMMARISES = Flow(
 def test_the_choice(flow, flag, env, model, notice):
     with patch.dict(os.environ, environment(env), clear=True):
         choice = choose_model(flow.spec, flag)
-    assert choice.model == model
+    assert (choice.model and choice.model.name) == model
     assert notice in choice.notice
     assert bool(choice.notice) == bool(notice)
+
+
+def test_a_local_model_gets_one_long_try():
+    model = choose_model(support.Support.spec, "local:some/model").model
+    assert model == Model("local:some/model", timeout=600, retries=0)
 
 
 @pytest.mark.real

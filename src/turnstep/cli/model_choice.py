@@ -17,13 +17,13 @@ _LARGE = (
 class Choice(NamedTuple):
     """`model` replaces those that the flow names, and `notice` says why if nobody asked for it."""
 
-    model: str | None
+    model: Model | None
     notice: str = ""
 
 
 def choose_model(spec: FlowSpec, flag: str | None) -> Choice:
     if flag is not None:
-        return Choice(flag)
+        return Choice(_model(flag))
     variable = os.environ.get("TURNSTEP_MODEL")
     named: list[Model | str | None] = [phase.model for phase in spec.phases]
     named += [memory.summary.model for memory in spec.memories if memory.summary]
@@ -31,11 +31,17 @@ def choose_model(spec: FlowSpec, flag: str | None) -> Choice:
     if key := next(filter(None, keys), None):
         cause = f"The flow's model needs {key}, which is not set"
         if variable:
-            return Choice(variable, f"{cause}, so this chat uses {variable}.")
+            return Choice(_model(variable), f"{cause}, so this chat uses {variable}.")
         return _local(spec, cause)
     if not variable and not any(phase.model for phase in spec.phases):
         return _local(spec, "No model is named")
     return Choice(None)
+
+
+def _model(name: str) -> Model:
+    """A small CPU can need minutes for a prompt, and another try would only start it again."""
+    is_local = name.partition(":")[0] == "local"
+    return Model(name, timeout=600, retries=0) if is_local else Model(name)
 
 
 def _names(model: Model | str | None) -> Iterator[str]:
@@ -49,7 +55,7 @@ def _names(model: Model | str | None) -> Iterator[str]:
 def _local(spec: FlowSpec, cause: str) -> Choice:
     which = _LARGE if any(place.offers for place in spec.places.values()) else _SMALL
     return Choice(
-        "local",
+        _model("local"),
         f"{cause}, so this chat uses {which}.\n"
         "A hosted model does much better. Set its key, and add for example "
         "--model openai:gpt-5-mini.",
