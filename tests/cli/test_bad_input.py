@@ -136,3 +136,8 @@ def test_ctrl_c_mid_turn_loses_nothing(server, env, run, tmp_path):
 def test_other_wrong_input_reaches_no_model(arguments, input, words, server, run):
     refused(run("chat", *arguments, input=input), words)
     assert server.requests == []
+
+
+def test_a_start_at_that_raises_is_explained(run, write):
+    flow = write('flow = Flow("f", [Phase("a")], start_at=lambda state: state["tier"])')
+    refused(run("chat", flow, input="Hi"), "flow.py:2: KeyError: 'tier'", "--state")

@@ -85,3 +85,4 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"httpx", "rich", "statemachine", "hypothesis", "pytest", "sqlite3"}
+    assert "turnstep.kernel" not in imported

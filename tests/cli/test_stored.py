@@ -1,7 +1,9 @@
 """`turnstep list`, `export` and `erase`."""
 
 import json
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -82,3 +84,14 @@ def test_erase_leaves_the_text_in_no_file_and_the_others_alone(options, answer, 
     again = run("erase", "--id", "a", *options, input=answer)
     assert again.returncode == 2
     assert "no conversation 'a'" in again.stderr
+
+
+def test_a_damaged_conversation_hides_no_other_and_can_be_erased(run, tmp_path):
+    run("chat", "--id", "a", input="Damage this.")
+    run("chat", "--id", "b", input="Hi")
+    with closing(sqlite3.connect(tmp_path / "turnstep.db")) as database, database:
+        database.execute("UPDATE turnstep_records SET record = '{' WHERE record LIKE '%Damage%'")
+    assert [row[4] for row in rows(run)] == ["unreadable", "idle"]
+    assert run("export", "--id", "a").returncode == 2
+    assert run("erase", "--id", "a", input="y").returncode == 0
+    assert len(rows(run)) == 1

@@ -84,6 +84,14 @@ class Dialogue:
                 if isinstance(error, TurnError):
                     self._part("The turn failed.")
                 raise typer.Exit(errors.FAILED) from None
+        except Exception as error:
+            # Of all the flow's code, only start_at lets its exceptions out as they are.
+            if self._state().seq:
+                raise
+            raise errors.InputError(
+                f"The flow's start_at failed. {errors.explain(error)}\n"
+                "If it needs data, give that with --state."
+            ) from error
 
     async def _watch(self, stream: Stream) -> None:
         async for update in stream:

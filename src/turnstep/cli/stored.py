@@ -78,8 +78,11 @@ def erase(
     """Remove a conversation from the store for good."""
 
     async def exists() -> bool:
-        async with _journals(store) as journals:
-            return any([listing.id == id async for listing in journals.list()])
+        from turnstep.adapters.runtime.journals import checked_id
+        from turnstep.adapters.runtime.records import stored
+
+        async with _journals(store) as journals:  # Unread, since it may be damaged.
+            return stored(await journals.store.read(checked_id(id), 0, 1)) is not None
 
     async def remove() -> bool:
         async with _journals(store) as journals:
