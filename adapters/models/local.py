@@ -4,7 +4,8 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -120,15 +121,36 @@ class LocalModel:
 async def _generate(engine: _Engine, chat: object, on_text: OnText | None) -> ModelReply:
     loop = asyncio.get_running_loop()
     reader = wire_chat.ChatReader()
-    chunks = _chunks(engine, chat)
-    thread = ThreadPoolExecutor(1, "turnstep-generate")
+    arrived: asyncio.Queue[wire_chat.Chunk | Exception | None] = asyncio.Queue()
+    unwanted = threading.Event()
+
+    def pass_on(item: wire_chat.Chunk | Exception | None) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(arrived.put_nowait, item)
+
+    def pump() -> None:
+        try:
+            # The engine goes on generating until its stream is dropped.
+            with closing(_chunks(engine, chat)) as chunks:
+                for chunk in chunks:
+                    if unwanted.is_set():
+                        break
+                    pass_on(chunk)
+        except Exception as error:
+            pass_on(error)
+        finally:
+            pass_on(None)
+
+    # A daemon, so that the process can exit while the engine is still reading the prompt.
+    threading.Thread(target=pump, name="turnstep-generate", daemon=True).start()
     try:
-        while (chunk := await loop.run_in_executor(thread, next, chunks, None)) is not None:
-            if (fragment := reader.read_chunk(chunk)) and on_text:
+        while (item := await arrived.get()) is not None:
+            if isinstance(item, Exception):
+                raise item
+            if (fragment := reader.read_chunk(item)) and on_text:
                 on_text(fragment)
     finally:
-        thread.submit(chunks.close)  # The engine goes on generating until its stream is dropped.
-        thread.shutdown(wait=False)
+        unwanted.set()
     return reader.reply()
 
 
