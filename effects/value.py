@@ -11,9 +11,11 @@ Data: TypeAlias = dict[str, Json]
 """A JSON object. One that a value holds is shared between states, so nobody may change it."""
 
 
-class Value(Struct, frozen=True, omit_defaults=True):
+class Value(Struct, frozen=True, omit_defaults=True, gc=False):
     """A frozen value with a JSON form.
 
     Fields at their default are left out of that form, so names, tags and defaults are all part
     of the stored format. Add fields with a default; never change one.
+
+    A value is made of older ones and so is in no cycle, which lets the garbage collector skip it.
     """

@@ -110,8 +110,7 @@ def once_key(phase: PhaseSpec, name: str) -> str:
 def _start(d: Draft, asked: ToolCall, arguments: Data | str, offered: list[str]) -> Call:
     call = Call(asked.id, tool_name(asked.name))
     if asked.name not in offered:
-        choice = f"The tools on offer are: {', '.join(offered)}." if offered else "There are none."
-        return replace(call, error=f"The tool {call.name!r} is not on offer now. {choice}")
+        return replace(call, error=_not_offered(d, call.name, offered))
     if isinstance(arguments, str):
         return replace(call, error=arguments)
     tool = queries.place(d).offers[call.name].tool
@@ -130,6 +129,15 @@ def _start(d: Draft, asked: ToolCall, arguments: Data | str, offered: list[str])
     id = d.next_id()
     d.ask(AskApproval(id, call.name, arguments, call.id))
     return replace(call, task=id)
+
+
+def _not_offered(d: Draft, name: str, offered: list[str]) -> str:
+    choice = f"The tools on offer are: {', '.join(offered)}." if offered else "There are none."
+    words = f"The tool {name!r} is not on offer now. {choice}"
+    offer = queries.place(d).offers.get(name)
+    if offer and offer.tool is None and any(queries.awaits_user(d, e) for e in offer.edges):
+        return f"{words} Ask the user first."
+    return words
 
 
 def _run(d: Draft, call: Call, tool: ToolSpec, arguments: Data) -> Call:

@@ -1,10 +1,15 @@
 """What one memory holds of the turns that have closed."""
 
 from itertools import chain
+from typing import TypeAlias
+
+from msgspec.structs import replace
 
 from turnstep.effects import Message, ToolResult, Value
 
 _CHUNK = 256
+_Messages: TypeAlias = tuple[Message, ...]
+_Chunks: TypeAlias = tuple[_Messages, ...]
 
 
 class History(Value, frozen=True):
@@ -21,6 +26,7 @@ class History(Value, frozen=True):
     shown: int = 0
     first: Message | None = None  # the user's first message, once the window has passed it
     summary: str = ""
+    alternates_from: int = 0  # from this number on, no two neighbours have one role
     failures: int = 0  # summaries in a row that failed
     retry_at: int = 0  # the turn before which no summary is tried
 
@@ -35,30 +41,31 @@ class History(Value, frozen=True):
 
     @property
     def visible(self) -> tuple[Message, ...]:
-        return self.messages[self.shown - self.start :]
+        return (self.messages if self.older else self.recent)[self.shown - self.start :]
 
     def appended(self, messages: tuple[Message, ...]) -> "History":
-        return self._holding(self.recent + messages, self.older, self.start, self.shown, self.first)
+        alternates_from = self.alternates_from
+        role = self.recent[-1].role if self.recent else None
+        for message in messages:
+            if message.role == role:
+                alternates_from = self.end + len(messages) - 1
+            role = message.role
+        recent, older = self.recent + messages, self.older
+        if len(recent) > _CHUNK:
+            recent, older = _chunked(recent, older)
+        return replace(self, recent=recent, older=older, alternates_from=alternates_from)
 
     def cut(self, start: int, shown: int, first: Message | None) -> "History":
         """Without the messages before number `start`, and hiding those before `shown`."""
-        return self._holding(self.messages[start - self.start :], (), start, shown, first)
+        recent, older = _chunked(self.messages[start - self.start :], ())
+        return replace(self, recent=recent, older=older, start=start, shown=shown, first=first)
 
-    def _holding(
-        self,
-        recent: tuple[Message, ...],
-        older: tuple[tuple[Message, ...], ...],
-        start: int,
-        shown: int,
-        first: Message | None,
-    ) -> "History":
-        if len(recent) > _CHUNK:
-            full = (len(recent) - 1) // _CHUNK * _CHUNK
-            older += tuple([recent[at : at + _CHUNK] for at in range(0, full, _CHUNK)])
-            recent = recent[full:]
-        return History(
-            recent, older, start, shown, first, self.summary, self.failures, self.retry_at
-        )
+
+def _chunked(recent: _Messages, older: _Chunks) -> tuple[_Messages, _Chunks]:
+    if len(recent) <= _CHUNK:
+        return recent, older
+    full = (len(recent) - 1) // _CHUNK * _CHUNK
+    return recent[full:], older + tuple([recent[at : at + _CHUNK] for at in range(0, full, _CHUNK)])
 
 
 EMPTY = History()
@@ -74,7 +81,7 @@ def turn_from(messages: tuple[Message, ...], at: int) -> int:
     end = len(messages)
     while at < end and not opens_turn(messages[at]):
         at += 1
-    return min(at, end)
+    return at if at < end else end
 
 
 def turn_until(messages: tuple[Message, ...], at: int) -> int:

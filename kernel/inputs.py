@@ -102,7 +102,7 @@ def _open_for_message(d: Draft, event: UserSaid, cause: int) -> None:
     _record_user(d, event.text)
     if event.transition_to is not None:
         turns.move_to(p, event.transition_to)
-    if event.answered_with.strip():
+    if event.answered_with and event.answered_with.strip():
         d.record(Message("assistant", (Text(event.answered_with),)))
         if d.phase is not None:
             p.stage = "review"
@@ -159,11 +159,9 @@ def _refusal(d: Draft, event: Input) -> Rejected | None:
             return Rejected("invalid", f"Give a message id of 1 to {_LONGEST_ID} characters.")
         if event.answered_with and not d.prompt_only:
             return Rejected("invalid", "Only a prompt-only conversation takes answered_with.")
-        return (
-            _text_refusal(d, event.text)
-            or _text_refusal(d, event.answered_with or None)
-            or _phase_refusal(d, event.transition_to)
-        )
+        if event.answered_with and (refusal := _text_refusal(d, event.answered_with)):
+            return refusal
+        return _text_refusal(d, event.text) or _phase_refusal(d, event.transition_to)
     if isinstance(event, AssistantSaid):
         return _text_refusal(d, event.text) if event.text.strip() else _BLANK
     if isinstance(event, Goto):

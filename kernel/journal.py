@@ -12,6 +12,7 @@ from returns.result import Failure, Result, Success
 
 from turnstep.effects import (
     Amended,
+    AskApproval,
     CallModel,
     Entered,
     Message,
@@ -107,7 +108,10 @@ def digests(effects: Sequence[Effect]) -> tuple[int, int]:
             content.append(effect.text)
         elif type(effect) is Entered:
             path.append(effect.phase)
-        elif type(effect) is RunTool or type(effect) is RunAction:
+        elif type(effect) is RunTool or type(effect) is AskApproval:
+            path.append(effect.name)
+            content.append(msgspec.json.encode(effect.arguments).decode())
+        elif type(effect) is RunAction:
             path.append(effect.name)
         elif type(effect) is RunHandler:
             path.append(effect.role)

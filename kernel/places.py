@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 from zlib import crc32
 
-from turnstep.effects import BlockSpec, Data, ToolSchema, Value
+from turnstep.effects import BlockSpec, Data, TextBlock, ToolSchema, Value
 from turnstep.kernel.parts import Edge, Member, Memory, PhaseSpec, ToolSpec
+from turnstep.kernel.prompt import Sources, assemble
 
 _NO_ARGUMENTS: Data = {"type": "object", "properties": {}}
 
@@ -34,7 +35,11 @@ class Offer(Value, frozen=True):
 
 
 class Place(Value, frozen=True):
-    """A phase with all that bears on it. `automatic` are the edges that a condition fires."""
+    """A phase with all that bears on it.
+
+    `automatic` are the edges that a condition fires. `fixed_prompt` is the system prompt while
+    just the declared blocks are active, if that depends on nothing.
+    """
 
     phase: PhaseSpec
     member: Member
@@ -43,6 +48,7 @@ class Place(Value, frozen=True):
     edges: tuple[Edge, ...]
     automatic: tuple[Edge, ...]
     offers: dict[str, Offer]
+    fixed_prompt: str | None
 
 
 def lay_out(
@@ -63,14 +69,16 @@ def lay_out(
         # The author's tools come first, and so replace implied ones of the same name.
         for offer in (*_declared(phase, own), *_implied(phase, anywhere, members)):
             offers.setdefault(offer.schema.name, offer)
+        base = member.base_blocks if phase.base_blocks else ()
         places[phase.name] = Place(
             phase,
             member,
             memories[phase.memory],
-            member.base_blocks if phase.base_blocks else (),
+            base,
             own,
             tuple(edge for edge in own if edge.when is not None and not edge.tool_only),
             offers,
+            _fixed_prompt(base + phase.blocks, member.token_budget),
         )
     return places
 
@@ -83,6 +91,12 @@ def tool_name(text: str) -> str:
 def short_name(phase: PhaseSpec) -> str:
     """A phase's name within its own flow."""
     return phase.name.removeprefix(f"{phase.member}.") if phase.member else phase.name
+
+
+def _fixed_prompt(blocks: tuple[BlockSpec, ...], budget: int | None) -> str | None:
+    if all(isinstance(block, TextBlock) for block in blocks):
+        return assemble(blocks, Sources(), budget).text
+    return None
 
 
 def _declared(phase: PhaseSpec, edges: tuple[Edge, ...]) -> Iterator[Offer]:

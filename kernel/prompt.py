@@ -1,7 +1,7 @@
 """From blocks to a system prompt."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -63,7 +63,7 @@ def assemble(
     separator: str = "\n\n",
 ) -> AssembledPrompt:
     """Join the blocks that are not blank, less those that the token budget drops."""
-    texts = [render(block, sources) for block in blocks]
+    texts = [b.text if type(b) is TextBlock else render(b, sources) for b in blocks]
     costs = [(_known_cost if len(text) < _LONGEST_KNOWN else _cost)(text) for text in texts]
     dropped = () if budget is None else _over_budget(blocks, costs, budget)
     kept, included, excluded, details = [], [], [], []
@@ -81,27 +81,17 @@ def assemble(
     return AssembledPrompt(separator.join(kept), included, excluded, total, details)
 
 
-def fixed_text(blocks: Sequence[BlockSpec]) -> str | None:
-    """What `assemble` gives with no budget, if every block is fixed text. That is most prompts."""
-    texts = []
-    for block in blocks:
-        if type(block) is not TextBlock:
-            return None
-        if block.text.strip():
-            texts.append(block.text)
-    return "\n\n".join(texts)
-
-
-def code_refs(blocks: Iterable[BlockSpec]) -> Iterator[str]:
+def code_refs(blocks: Iterable[BlockSpec]) -> tuple[str, ...]:
     """The code that must be rendered before these blocks can be."""
+    refs: list[str] = []
     for block in blocks:
         if type(block) is CodeBlock:
-            yield block.ref
+            refs.append(block.ref)
         elif type(block) is GatedBlock:
-            yield block.ref
-            yield from code_refs((block.inner,))
+            refs += (block.ref, *code_refs((block.inner,)))
         elif type(block) is GroupBlock:
-            yield from code_refs(block.parts)
+            refs += code_refs(block.parts)
+    return tuple(dict.fromkeys(refs)) if refs else ()
 
 
 def activated(blocks: tuple[BlockSpec, ...], block: BlockSpec) -> tuple[BlockSpec, ...]:

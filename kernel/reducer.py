@@ -96,7 +96,7 @@ def step(state: State, event: Event) -> tuple[State, tuple[Effect, ...]]:
     first.
     """
     rule = DISPATCH[type(event)][status(state)]
-    if isinstance(rule, Rejected):
+    if not callable(rule):
         return state, (rule,)
     d = thaw(state)
     d.seq += 1

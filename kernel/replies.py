@@ -19,7 +19,7 @@ from turnstep.effects.messages import text_of
 from turnstep.kernel import calls, memory, queries, turns
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.places import Place
-from turnstep.kernel.prompt import code_refs, fixed_text
+from turnstep.kernel.prompt import code_refs
 
 
 def speak(d: Draft) -> None:
@@ -36,11 +36,11 @@ def speak(d: Draft) -> None:
     if not p.wants_reply:
         p.stage = "review" if p.replied and not p.reviewed else "finish"
         return
-    here, blocks = queries.place(d), queries.prompt_blocks(d)
-    plain = not d.prompt_only and here.member.token_budget is None
-    if plain and (system := fixed_text(blocks)) is not None:
-        _call_model(d, here, system)
-    elif refs := tuple(dict.fromkeys(code_refs(blocks))):
+    here = queries.place(d)
+    as_declared = d.blocks == here.phase.blocks and not p.aside
+    if as_declared and here.fixed_prompt is not None and not d.prompt_only:
+        _call_model(d, here, here.fixed_prompt)
+    elif refs := code_refs(queries.prompt_blocks(d)):
         d.ask(Render(d.next_id(), here.phase.name, refs, here.phase.timeout))
     else:
         _compose(d, {})

@@ -15,7 +15,7 @@ ran, and conversations move to the new rules by `Upgraded`.
 """
 
 
-class FlowSpec(Value, frozen=True, dict=True):
+class FlowSpec(Value, frozen=True, dict=True, gc=True):
     """All that the kernel knows of a flow.
 
     `starts_at` lists the phases besides the initial one that the flow's `start_at` may choose.

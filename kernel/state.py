@@ -88,7 +88,7 @@ class Queued(Value, frozen=True):
     event: Input
 
 
-class Work(Struct, omit_defaults=True):
+class Work(Struct, omit_defaults=True, gc=False):
     """The open turn, or what is left of one that failed."""
 
     stage: Stage = ""
@@ -132,7 +132,7 @@ class Progress(Work, frozen=True):  # type: ignore[misc]
 IDLE = Progress()
 
 
-class Fields(Struct, omit_defaults=True):
+class Fields(Struct, omit_defaults=True, gc=False):
     spec: FlowSpec
     seq: int = 0  # how many events have been accepted
     nonce: str = ""

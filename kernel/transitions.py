@@ -44,8 +44,13 @@ def enter(d: Draft) -> None:
 
 
 def handle(d: Draft) -> None:
-    d.progress.stage = "route" if d.progress.checkpoint is None else "settle"
-    _run(d, queries.place(d).phase, "handler")
+    p, here = d.progress, queries.place(d)
+    if p.checkpoint is not None:
+        p.stage = "settle"
+    else:
+        p.stage = "route" if here.phase.code or here.automatic else "speak"
+    if here.phase.code:
+        _run(d, here.phase, "handler")
 
 
 def settle(d: Draft) -> None:

@@ -57,7 +57,7 @@ def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
     if d.phase is not None:
         d.phase = _renamed(new, d.phase)
         declared = [block.name for block in old.phase.blocks]
-        added = [b for b in d.blocks if b.name not in declared and not any(code_refs((b,)))]
+        added = [b for b in d.blocks if b.name not in declared and not code_refs((b,))]
         d.blocks = ()
         for block in (*new.places[d.phase].phase.blocks, *added):
             d.blocks = activated(d.blocks, block)
@@ -67,6 +67,14 @@ def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
 def _carry_failed_turn(d: Draft, new: FlowSpec) -> None:
     """Keep the failed turn open to a retry, since the new flow may be what mends it."""
     p = d.progress
+    # A memory that becomes the current one gets the whole turn when that closes.
+    current = new.places[_kept(new, d.phase or "") or new.initial].phase.memory
+    joined = {current} | {
+        phase.memory
+        for phase in d.spec.phases
+        if (name := _kept(new, phase.name)) and new.places[name].phase.memory == current
+    }
+    p.left = tuple([entry for entry in p.left if entry[0] not in joined])
     memory.commit_left(d)
     p.floor = 0
     if p.move is not None and (target := _kept(new, p.move.target)):

@@ -17,14 +17,20 @@ def view(history: History, turn: tuple[Message, ...]) -> tuple[Message, ...]:
 
     The turn ends on the user's side, and its results follow their calls, as it is recorded.
     """
-    messages = history.visible + turn
+    ahead: tuple[Message, ...] = () if history.first is None else (history.first,)
     if history.summary:
         text = Text(f"{SUMMARY_HEADING}\n{history.summary}")
-        messages = (Message("user", (text,), synthetic=True), *messages)
-    if history.first is not None:
-        messages = (history.first, *messages)
-    elif messages[0].role == "assistant":
-        messages = (STAND_IN, *messages)
+        ahead += (Message("user", (text,), synthetic=True),)
+    visible = history.visible
+    if not ahead and (visible or turn)[0].role == "assistant":
+        ahead = (STAND_IN,)
+    if len(visible) > 2 and history.alternates_from <= history.shown:
+        # Only the two seams can need merging, so the history's length costs only its copy.
+        return _merged(ahead + visible[:1]) + visible[1:-1] + _merged(visible[-1:] + turn)
+    return _merged(ahead + visible + turn)
+
+
+def _merged(messages: tuple[Message, ...]) -> tuple[Message, ...]:
     merged: list[Message] = []
     role = ""
     for message in messages:

@@ -10,8 +10,9 @@ from turnstep.kernel.tokens import estimate_tokens, message_tokens
 
 def fit(history: History, memory: Memory, turn: tuple[Message, ...]) -> History:
     """The history, cut between turns until it and the open `turn` are within the bounds."""
-    if memory.window is not None:
-        history = _fit_count(history, memory, memory.window, len(turn))
+    window = memory.window
+    if window is not None and (history.older or len(history.recent) + len(turn) >= window):
+        history = _fit_count(history, memory, window, len(turn))
     if memory.max_tokens is not None:
         history = _fit_tokens(history, memory, memory.max_tokens, turn)
     return history
@@ -56,7 +57,7 @@ def _fit_count(history: History, memory: Memory, window: int, in_turn: int) -> H
     if ahead + len(visible) + in_turn <= window:
         return history
     room = (memory.shrink_to or window) - in_turn - memory.keep_first
-    at = turn_from(visible, max(len(visible) - room, 1))
+    at = turn_from(visible, len(visible) - room if room < len(visible) else 1)
     return shown_from(history, memory, history.shown + at)
 
 

@@ -10,7 +10,7 @@ from turnstep.kernel import Done, Effect, Event, Failed, PhaseSpec, Recovered, S
 _E = TypeVar("_E")
 
 
-class Observed(Value, frozen=True, dict=True):
+class Observed(Value, frozen=True, dict=True, gc=True):
     """`step(before, event)` gave `after` and `effects`."""
 
     before: State

@@ -149,7 +149,7 @@ def test_requires_user_turn_stops_a_model_that_never_waits():
             Entered b
             CallModel
         model: next()
-            next ! The tool 'next' is not on offer now. There are none.
+            next ! The tool 'next' is not on offer now. There are none. Ask the user first.
             CallModel
         model: Which day?
             Say Which day?

@@ -1,6 +1,5 @@
 """Going on under a changed flow."""
 
-import pytest
 
 from tests.kernel.chat import Chat, block, flow, phase, put, tool
 from turnstep.effects import Activate, CodeBlock, TextBlock
@@ -160,7 +159,6 @@ def test_a_failed_turn_joins_a_memory_that_it_left_before_that_is_renamed():
     assert chat.state.histories["new"].messages[-1].text == "u9"
 
 
-@pytest.mark.xfail(reason="a known fault of the kernel")
 def test_a_failed_turn_is_not_shown_twice_when_the_memories_that_it_crossed_are_joined():
     chat = Chat("a", phase("b", memory="side"), edges=[Edge("a", "b", "next")])
     chat.user("u1")
