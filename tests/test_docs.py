@@ -6,6 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import asdict
+
+from tests.cli.command import in_process
+from turnstep import Limits
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -57,3 +61,15 @@ def test_a_pages_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
             assert anchor in slugs, f"{path}#{anchor}"
+
+
+def test_the_readmes_counterexample_is_what_check_prints():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    shown = re.search(r"\$ turnstep check refund\n(.*?)```", readme, re.DOTALL)[1]
+    assert in_process("check", "refund").stdout.startswith(shown)
+
+
+def test_the_page_of_limits_gives_every_default():
+    page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", page, re.MULTILINE)
+    assert {name: int(value.replace(",", "")) for name, value in rows} == asdict(Limits())
