@@ -38,7 +38,7 @@ _SET_LATER = (
 
 
 def to_statemachine(flow: object) -> "type[StateMachine]":
-    """The phase graph of a flow or a spec. Each state's value is its phase's name.
+    """The phase graph of a flow or a spec. Each state has its phase's name.
 
     An event has the name of the tool or signal that fires it. "route" tries the conditions, and
     "handler" stands for a handler's move. Send `data=` and `user_spoke=` for the guards to read,
@@ -54,10 +54,12 @@ def to_statemachine(flow: object) -> "type[StateMachine]":
         advice = "is an attribute of every StateMachine. Rename that tool or edge."
         raise FlowError([f"The event {event!r} {advice}" for event in clashes], spec.name)
     left = {way.source for way in moves}  # The library lets nothing leave a final state.
-    states = {
-        name: State(name, name, initial=name == spec.initial, final=p.final and name not in left)
-        for name, p in zip(spec.places, spec.phases, strict=True)
-    }
+    states = {}
+    for phase in spec.phases:
+        value = None if phase.name in reserved else phase.name
+        states[phase.name] = State(
+            phase.name, value, phase.initial, phase.final and phase.name not in left
+        )
     for way in moves:
         states[way.source].to(states[way.target], event=way.event, cond=_guard(way))
     ids = _state_ids(states, reserved | events.keys())
@@ -89,10 +91,11 @@ def from_statemachine(
     faults = [*_prompt_faults([state.id for state in states], prompts)]
     if chart._class_listeners:
         faults.append("The machine has listeners. Move their work into hooks or actions.")
+    owners = [chart] if machine is chart else [chart, machine.model, *machine.active_listeners]
     for state in states:
-        faults += _state_faults(state, chart)
+        faults += _state_faults(state, owners)
         for transition in state.transitions:
-            faults += _transition_faults(transition, chart, conditions)
+            faults += _transition_faults(transition, owners, conditions)
     name = options.pop("name", chart.__name__)
     if faults:
         raise FlowError(dict.fromkeys(faults), name)
@@ -140,15 +143,15 @@ def _prompt_faults(ids: list[str], prompts: Mapping[str, object]) -> Iterator[st
             yield f"prompts= names {id!r}, which is no state. The states are: {', '.join(ids)}."
 
 
-def _state_faults(state: "State", chart: type) -> Iterator[str]:
+def _state_faults(state: "State", owners: list[Any]) -> Iterator[str]:
     if state.states or state.history or state.parallel:
         yield f"State {state.id!r} holds other states, and a flow is flat. Flatten it."
-    for name in _callbacks(chart, state.enter, state.exit, state.invoke):
+    for name in _callbacks(owners, state.enter, state.exit, state.invoke):
         yield f"The callback {name!r} cannot be carried over. Make it a hook of a Phase."
 
 
 def _transition_faults(
-    transition: "Transition", chart: Any, guards: Mapping[str, Condition]
+    transition: "Transition", owners: list[Any], guards: Mapping[str, Condition]
 ) -> Iterator[str]:
     targets = ", ".join(repr(target.id) for target in transition.targets) or "nowhere"
     subject = f"The transition from {transition.source.id!r} to {targets}"
@@ -164,14 +167,15 @@ def _transition_faults(
         if guard.attr_name not in guards:
             yield f"The guard {guard.attr_name!r} is code. Give guards= a condition of that name."
     groups = (transition.validators, transition.before, transition.on, transition.after)
-    for name in _callbacks(chart, chart.prepare, *groups):
+    for name in _callbacks(owners, owners[0].prepare, *groups):
         yield f"The callback {name!r} cannot be carried over. Make it a tool or an action."
 
 
-def _callbacks(chart: type, *groups: Iterable[Any]) -> list[str]:
+def _callbacks(owners: list[Any], *groups: Iterable[Any]) -> list[str]:
     """The library lists every callback that a naming convention allows, defined or not."""
     specs = [spec for group in groups for spec in group]
-    return [s.attr_name for s in specs if not s.is_convention or hasattr(chart, s.attr_name)]
+    defined = {name for owner in owners for name in dir(owner)}
+    return [s.attr_name for s in specs if not s.is_convention or s.attr_name in defined]
 
 
 def _phase(state: "State", prompt: str | Phase) -> Phase:

@@ -93,6 +93,8 @@ def at_most_once(*, tool: str) -> Watch:
 
 def comes_before(first: str, then: str) -> Watch:
     """The phase `then` is entered only once the phase `first` has been."""
+    if first == then:
+        raise FlowError(f"comes_before names {first!r} twice. Give two phases.")
     statement = f"phase {first!r} comes before phase {then!r}"
     return Watch(statement, Fact("entered", then), True, Fact("entered", first))
 

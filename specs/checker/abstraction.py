@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from turnstep.effects import Data, Task
 from turnstep.kernel import State
+from turnstep.kernel.calls import once_key
 from turnstep.kernel.state import IDLE, Call
 from turnstep.specs.checker.survey import Survey
 from turnstep.specs.checker.values import UNKNOWN
@@ -49,7 +50,7 @@ class Abstraction:
         data = state.data
         if (data or self._loose) and (phase := _settled_phase(state)) is not None:
             data = self._kept(data, state, phase)
-        return replace(state, data=data, progress=p)
+        return replace(state, data=data, refusals=0, progress=p)
 
     def key(self, state: State) -> Hashable:
         p, phase = state.progress, _settled_phase(state)
@@ -98,9 +99,8 @@ class Abstraction:
         return frozenset(key for name in self._phases_ahead(phase, returns) for key in reads[name])
 
     def _find_tools_ahead(self, phase: str, returns: tuple[str, ...]) -> frozenset[str]:
-        """As `State.spent` names them."""
         phases = [self._survey.spec.places[n].phase for n in self._phases_ahead(phase, returns)]
-        return frozenset(f"{each.member}:{tool.name}" for each in phases for tool in each.tools)
+        return frozenset(once_key(each, tool.name) for each in phases for tool in each.tools)
 
 
 def _settled_phase(state: State) -> str | None:

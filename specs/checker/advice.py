@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from turnstep.kernel import FlowSpec, Step
-from turnstep.kernel.conditions import describe
+from msgspec.structs import astuple
+
+from turnstep.kernel import Condition, FlowSpec, Has, Step
+from turnstep.kernel.conditions import Both, Either, Not, describe
 from turnstep.specs.checker.search import entries
 from turnstep.specs.rules import Fact, Predicate, Watch
 
@@ -14,7 +16,7 @@ def problem(rule: Watch | Predicate) -> str:
     kind, name = rule.trigger
     happens = f"Phase {name!r} can be entered" if kind == "entered" else f"{name} can run"
     if rule.needs is not None:
-        return f"{happens} when it is not true that {describe(rule.needs)}."
+        return f"{happens} {_unmet(rule.needs)}."
     if rule.set_by is None or rule.set_by == rule.trigger:
         return f"{happens} twice."
     if rule.set_by.kind == "entered":
@@ -26,37 +28,57 @@ def fix(rule: Watch | Predicate, trace: Sequence[Step], spec: FlowSpec) -> str:
     if isinstance(rule, Predicate):
         return "Close the step at which this conversation goes wrong, with when= or goes_to=."
     kind, name = rule.trigger
-    if rule.set_by == rule.trigger:
-        return f"Give {name} once=True. In a team, also let only one flow offer it."
-    way = _last_way(trace, name if kind == "entered" else None)
-    if rule.set_by is None:
-        guard = f"an edge with when={rule.needs!r} and tool_only=True"
+    moves = [move for taken in trace for move in entries(taken)]
+    last = next((m for m in reversed(moves) if kind == "started" or m.phase == name), None)
+    way = None if last is None or last.source is None else f"from {last.source!r} to {last.phase!r}"
+    if kind == "entered" and way is None:
+        return f"Do not let a conversation start in {name!r}."
+    if rule.needs is not None:
         return (
-            "sets= allows a write and does not promise one, so only a condition makes sure. "
-            f"Put {guard} on {way or 'every way there'}."
+            f"Guard the way {way} with an edge that has when={_as_code(rule.needs)} and "
+            "tool_only=True. A sets= allows a write and does not promise one."
         )
-    key, declared = _proof(rule.set_by, spec)
-    guarded = f"give {name}" if kind == "started" else "give every edge that leads there"
-    only = "" if kind == "started" else " and tool_only=True"
-    advice = f"{guarded} when=Has({key!r}){only}"
-    if not declared:
-        owner = rule.set_by.name if rule.set_by.kind != "entered" else "code in that first phase"
-        advice = f"have {owner} set a key, with sets=[{key!r}], and {advice}"
-    advice += ", and let no other code set that key."
-    return f"Close {way}. Or {advice}" if way else advice[0].upper() + advice[1:]
+    if kind == "entered" or rule.set_by is None:
+        return f"Close the way {way}, or the one that leads to it."
+    if rule.set_by == rule.trigger:
+        team = ", and offer it in only one flow of the team" if len(spec.members) > 1 else ""
+        return f"Give {name} once=True{team}."
+    return _guard_tool(name, rule.set_by, trace, spec) + (
+        f" Or close the way {way}." if way else ""
+    )
 
 
-def _last_way(trace: Sequence[Step], into: str | None) -> str | None:
-    moves = [move for taken in trace for move in entries(taken) if into in (None, move.phase)]
-    if not moves or moves[-1].source is None:
-        return None
-    return f"the way from {moves[-1].source!r} to {moves[-1].phase!r}"
+def _guard_tool(name: str, earlier: Fact, trace: Sequence[Step], spec: FlowSpec) -> str:
+    """Have the earlier fact leave its mark in the data, and offer the tool only on that mark."""
+    marks = [
+        (tool.name, tool.sets[0])
+        for phase in spec.phases
+        for tool in phase.tools
+        if tool.sets and earlier.name == (phase.name if earlier.kind == "entered" else tool.name)
+    ]
+    if not marks:
+        owner = f"code in phase {earlier.name!r}" if earlier.kind == "entered" else earlier.name
+        return f"Have {owner} set a key that no other code sets, and give {name} when=Has(that)."
+    owner, key = marks[0]
+    if key in trace[-1].state.data:
+        return f"Let nothing but {owner} set {key}."
+    return f"Give {name} when=Has({key!r}), which {owner} sets."
 
 
-def _proof(fact: Fact, spec: FlowSpec) -> tuple[str, bool]:
-    """A key that would show that the fact has happened, and whether code sets it already."""
-    for phase in spec.phases:
-        for tool in phase.tools:
-            if tool.sets and fact.name == (phase.name if fact.kind == "entered" else tool.name):
-                return tool.sets[0], True
-    return f"{fact.name}_done", False
+def _unmet(condition: Condition) -> str:
+    if isinstance(condition, Has):
+        return f"without {condition.key}"
+    if isinstance(condition, Not):
+        return f"though {describe(condition.inner)}"
+    return f"though it is not true that {describe(condition)}"
+
+
+def _as_code(condition: Condition) -> str:
+    match condition:
+        case Both(left, right):
+            return f"({_as_code(left)} & {_as_code(right)})"
+        case Either(left, right):
+            return f"({_as_code(left)} | {_as_code(right)})"
+        case Not(inner):
+            return f"~{_as_code(inner)}"
+    return f"{type(condition).__name__}({', '.join(map(repr, astuple(condition)))})"

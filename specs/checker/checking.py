@@ -1,6 +1,6 @@
 """`check`: from a flow and its rules to a report."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from turnstep.adapters.authoring import program_of
 from turnstep.adapters.errors import FlowError, SetupError
@@ -39,15 +39,8 @@ def check(
         raise SetupError(f"The budget is {budget!r}. Give a number of states, such as {BUDGET}.")
     spec = spec_of(flow)
     survey = Survey(spec, Rulebook.of(spec, rules))
-    loose: Collection[str] = ()
-    side_keys = survey.side_keys()
-    may_loosen = len(side_keys) > _FEW_KEYS
-    graph = search(survey, max(budget // 10, 1) if may_loosen else budget, (), on_progress)
-    paths = Paths(graph)
-    broken = dict(_broken(graph, paths, survey))
-    if may_loosen and not graph.complete:
-        # Letting the data be anything only adds conversations, so a rule that holds still does.
-        loose, graph = side_keys, search(survey, budget, side_keys, on_progress)
+    broken: dict[str, Finding] = {}
+    for graph in _searches(survey, budget, on_progress):
         paths = Paths(graph)
         broken = dict(_broken(graph, paths, survey)) | broken
     findings = list(broken.values())
@@ -60,7 +53,7 @@ def check(
         found, depth = probe(graph, paths, survey, max(budget // 25, 1))
         findings += [_breach(book.predicates[at], found[at], spec) for at in sorted(found)]
     failed = {finding.rule for finding in (*findings, *warnings)}
-    provable = [*(watch.statement for watch in book.watches), *_built_in(graph, loose)]
+    provable = [*(watch.statement for watch in book.watches), *_built_in(graph)]
     return Report(
         spec.name,
         len(graph.states),
@@ -70,7 +63,7 @@ def check(
         tuple([rule for rule in provable if graph.complete and rule not in failed]),
         tuple([each.statement for each in book.predicates if each.statement not in failed]),
         depth,
-        tuple(_assumptions(survey, graph, loose)),
+        tuple(_assumptions(survey, graph)),
     )
 
 
@@ -80,6 +73,21 @@ def spec_of(flow: object) -> FlowSpec:
     if faults := validation.faults(flow):
         raise FlowError(faults, flow.name)
     return flow
+
+
+def _searches(survey: Survey, budget: int, on_progress: Progress | None) -> Iterator[Graph]:
+    """An exact search, and if the data has too many cases for that, one that follows less of it.
+
+    Letting a key be anything only adds conversations, so a rule that holds then holds anyway.
+    """
+    side_keys = survey.side_keys()
+    in_one_phase = max(len(side_keys.intersection(keys)) for keys in survey.reads.values())
+    if len(side_keys) - in_one_phase <= _FEW_KEYS:
+        yield search(survey, budget, (), on_progress)
+        return
+    yield (exact := search(survey, max(budget // 25, 1), (), on_progress))
+    if not exact.complete:
+        yield search(survey, budget, side_keys, on_progress)
 
 
 def _broken(graph: Graph, paths: Paths, survey: Survey) -> Iterator[tuple[str, Finding]]:
@@ -115,15 +123,15 @@ def _finding(rule: str, problem: str, fix: str, play: Enactment) -> Finding:
     return Finding(rule, problem, fix, tuple(play.trace), play.guesses)
 
 
-def _built_in(graph: Graph, loose: Collection[str]) -> Iterator[str]:
-    if not loose:
+def _built_in(graph: Graph) -> Iterator[str]:
+    if not graph.loose:
         yield shape.REACHABLE
         if any(state.ended for state in graph.states):
             yield shape.CAN_END
     yield from (shape.NO_LOOP, KERNEL)
 
 
-def _assumptions(survey: Survey, graph: Graph, loose: Collection[str]) -> Iterator[str]:
+def _assumptions(survey: Survey, graph: Graph) -> Iterator[str]:
     host = survey.book.host
     but = f", but for goto to {', '.join(host.goes_to)}" if host.goes_to else ""
     yield f"Your application never uses goto, transition_to or add_reply{but}."
@@ -141,9 +149,9 @@ def _assumptions(survey: Survey, graph: Graph, loose: Collection[str]) -> Iterat
         yield "The model makes at most two calls in one reply."
     if graph.cut_digressions:
         yield f"Digressions nest at most {NESTED_DIGRESSIONS} deep."
-    if loose:
+    if graph.loose:
         yield (
-            f"{_some([key for key in survey.values if key in loose])} may hold anything on "
+            f"{_some([key for key in survey.values if key in graph.loose])} may hold anything on "
             "entering a phase, as there were too many cases to follow. The rules hold all the "
             "same, but a dead end or an unreachable part may be missed."
         )

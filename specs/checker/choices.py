@@ -1,7 +1,6 @@
 """All that the user, the model, the host and the flow's code may do in a state."""
 
 from collections.abc import Iterator
-from itertools import combinations
 from typing import NamedTuple
 
 import msgspec
@@ -38,6 +37,7 @@ from turnstep.kernel import (
     queries,
 )
 from turnstep.kernel.places import Offer
+from turnstep.specs.checker.pairs import rivals
 from turnstep.specs.checker.survey import MOVING_ROLES, Survey, targets_of
 
 WORDS = "..."
@@ -125,7 +125,9 @@ def _inputs(state: State, survey: Survey) -> Iterator[Choice]:
 
 def _disturbances(state: State) -> Iterator[Choice]:
     task = state.awaited[0]
-    if state.progress.ending != "interrupted":
+    # Tools are left to finish, so of two that run, it is enough to interrupt the last.
+    both_run = len(state.awaited) > 1 and not queries.approvals(state)
+    if state.progress.ending != "interrupted" and not both_run:
         yield Choice(Interrupt())
     if isinstance(task, CallModel | AskApproval):
         yield _MESSAGE
@@ -170,29 +172,12 @@ def _calls(task: CallModel, state: State, survey: Survey) -> Iterator[Choice]:
     for offer in offers:
         yield _reply(offer)
     for offer in offers:
-        if offer.schema.name in survey.watched:
+        if offer.schema.name in survey.counted or survey.book.predicates:
             yield _reply(offer, offer)
-    read = survey.reads[here.phase.name]
-    for one, other in combinations(offers, 2) if read else ():
-        if _interferes(one, other, state, survey) or _interferes(other, one, state, survey):
-            yield _reply(one, other)
+    for one, other in rivals(offers, state, survey):
+        yield _reply(one, other)
     if offers:
         yield _done(ModelReply.of(ToolCall("", offers[0].schema.name, "{")))
-
-
-def _interferes(one: Offer, other: Offer, state: State, survey: Survey) -> bool:
-    """Whether calling both at once can do what calling one and then the other cannot.
-
-    That takes a write that may fire an edge or withdraw a tool, and another call that could not
-    simply have come first, because it moves or writes too.
-    """
-    read = survey.reads[queries.place(state).phase.name]
-
-    def writes(offer: Offer) -> bool:
-        return offer.tool is not None and any(k in read for k in survey.writable(offer.tool.sets))
-
-    moves = other.tool is None or bool(targets_of(other) or state.returns)
-    return writes(one) and (moves or writes(other))
 
 
 def _reply(*offers: Offer) -> Choice:

@@ -50,8 +50,8 @@ def enact(path: Sequence[Leg], graph: Graph, survey: Survey, *, lavish: bool = F
         if unexplained:
             state = replace(state, data=assigned(state.data, unexplained))
             play.force(
-                f"{', '.join(unexplained)} may hold other values here than earlier, since the "
-                "search did not follow them. A larger budget would settle that."
+                "The data may change where no code is seen to write it, as there were too many "
+                "cases to follow. A larger budget may settle that."
             )
         if lavish:
             written = {k: True for k in _declared(state) if k not in survey.values} | written
@@ -137,7 +137,7 @@ def _take(state: State, event: Event, arc: Arc, play: Enactment) -> list[Step]:
         taken.append(Step(Retry(), *step(taken[0].state, Retry())))
     if not _matches(taken, arc) and state.progress is not IDLE:
         fresh = replace(state.progress, model_calls=0, transitions=0, handoffs=0, empty_replies=0)
-        taken = [Step(event, *step(replace(state, progress=fresh), event))]
+        taken = [Step(event, *step(replace(state, refusals=0, progress=fresh), event))]
         play.force("The conversation may get this far, though one turn's limits do not allow it.")
     return taken if _matches(taken, arc) else []
 

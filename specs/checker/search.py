@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turnstep.effects import Data, Entered, Rejected
-from turnstep.kernel import Event, State, Step, initial_state, step
+from turnstep.kernel import Done, Event, Failed, State, Step, initial_state, step
 from turnstep.specs.checker.abstraction import Abstraction
 from turnstep.specs.checker.choices import Choice, choices
 from turnstep.specs.checker.survey import Survey
@@ -20,8 +20,11 @@ from turnstep.specs.rules import Watch
 
 NESTED_DIGRESSIONS = 2
 
-_STEPS_PER_STATE = 40
+_STEPS_PER_STATE = 20
 """Bounds the work too, since very many steps can lead to the same few states."""
+
+_ARCS_PER_STEP = 20
+"""How many known arcs can be shared for the cost of one step."""
 
 Progress = Callable[[int], None]
 
@@ -47,14 +50,15 @@ class Graph:
     """Nodes are numbered from 0, the conversation that has not started.
 
     `states` has the first state that was found for each, and `arcs` those that leave it. `moves`
-    has the data with which each pair of phases was moved between.
+    has the data with which each pair of phases was moved between. The values of the `loose` keys
+    were not followed from phase to phase.
     """
 
+    loose: Collection[str] = ()
     states: list[State] = field(default_factory=list)
     bits: list[Bits] = field(default_factory=list)
     arcs: list[list[Arc]] = field(default_factory=list)
     moves: dict[Entered, list[Data]] = field(default_factory=dict)
-    steps: int = 0
     complete: bool = True
     cut_digressions: bool = False
 
@@ -67,7 +71,7 @@ def search(
     survey: Survey, budget: int, loose: Collection[str] = (), on_progress: Progress | None = None
 ) -> Graph:
     """Visit every state of the flow, or the first `budget` of them."""
-    return _Search(survey, budget, Abstraction(survey, loose)).run(on_progress)
+    return _Search(survey, budget, loose).run(on_progress)
 
 
 def with_allowance(state: State, allowance: int) -> State:
@@ -79,12 +83,17 @@ def entries(taken: Step) -> tuple[Entered, ...]:
     return tuple([effect for effect in taken.effects if type(effect) is Entered])
 
 
+def _holding(state: State, values: Data) -> State:
+    return replace(state, data=assigned(state.data, values)) if values else state
+
+
 class _Search:
-    def __init__(self, survey: Survey, budget: int, abstraction: Abstraction) -> None:
+    def __init__(self, survey: Survey, budget: int, loose: Collection[str]) -> None:
         self.survey = survey
         self.budget = budget
-        self.abstraction = abstraction
-        self.graph = Graph()
+        self.abstraction = Abstraction(survey, loose)
+        self.graph = Graph(loose)
+        self.steps = 0
         self.nodes: dict[Hashable, int] = {}
         self.after_writes: dict[Hashable, list[Arc]] = {}
 
@@ -111,6 +120,7 @@ class _Search:
         state = replace(state, data=state.data | dict.fromkeys(choice.writes, UNKNOWN))
         key = (self.abstraction.key(state), bits, msgspec.json.encode(choice.event))
         if key in self.after_writes:
+            self._spend(len(self.after_writes[key]) // _ARCS_PER_STEP)
             yield from self.after_writes[key]
             return
         arcs = self.after_writes[key] = []
@@ -119,16 +129,29 @@ class _Search:
             yield arc
 
     def _arcs(self, state: State, bits: Bits, choice: Choice) -> Iterator[Arc]:
-        here = self._unknown(state, [state.phase] if state.phase else [])
-        for picks, before, taken in self._resolved(state, choice.event_in(state), here, {}):
+        # No condition is read until the last call of a reply has its answer.
+        gathering = len(state.awaited) > 1 and isinstance(choice.event, Done | Failed)
+        here = self._unknown(state, [state.phase] if state.phase and not gathering else [])
+        event = choice.event_in(state)
+        stopped: set[tuple[int, str]] = set()
+        for picks, before, taken in self._resolved(state, event, here, {}):
             yield self._arc(before, bits, choice, picks, None, taken)
-            if self.survey.may_run_out and before.awaited:
-                moves = len(entries(taken)) + (taken.state.progress.checkpoint is not None)
-                for allowance in range(moves if not before.progress.transitions else 0):
-                    short = with_allowance(before, allowance)
-                    yield self._arc(
-                        short, bits, choice, picks, allowance, self._step(short, taken.event)
-                    )
+            for allowance, read in self._stops(before, picks, taken):
+                if (stop := (allowance, repr(read))) not in stopped:
+                    stopped.add(stop)
+                    short = with_allowance(_holding(state, read), allowance)
+                    yield self._arc(short, bits, choice, read, allowance, self._step(short, event))
+
+    def _stops(self, before: State, picks: Data, taken: Step) -> Iterator[tuple[int, Data]]:
+        """After how many transitions the limit could end this step, and the picks read by then."""
+        if not self.survey.may_run_out or not before.awaited or before.progress.transitions:
+            return
+        phases = [entry.phase for entry in entries(taken)]
+        keys = set(self.survey.reads.get(before.phase or "", ()))
+        for allowance in range(len(phases) + (taken.state.progress.checkpoint is not None)):
+            for phase in phases[allowance : allowance + 1]:
+                keys.update(self.survey.reads[phase])
+            yield allowance, {key: value for key, value in picks.items() if key in keys}
 
     def _resolved(
         self, state: State, event: Event, keys: list[str], picks: Data
@@ -136,7 +159,7 @@ class _Search:
         """Take the step for each value of these keys, and of any more that it turns out to read."""
         for values in product(*[self.survey.values[key] for key in keys]):
             new = dict(zip(keys, values, strict=True))
-            before = replace(state, data=assigned(state.data, new)) if new else state
+            before = _holding(state, new)
             taken = self._step(before, event)
             if type(taken.effects[0]) is Rejected:
                 continue
@@ -153,10 +176,13 @@ class _Search:
         return []
 
     def _step(self, state: State, event: Event) -> Step:
-        self.graph.steps += 1
-        if self.graph.steps > self.budget * _STEPS_PER_STATE:
-            raise _OutOfBudget
+        self._spend(1)
         return Step(event, *step(state, event))
+
+    def _spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > self.budget * _STEPS_PER_STATE:
+            raise _OutOfBudget
 
     def _arc(
         self,

@@ -21,6 +21,7 @@ class Survey:
     | reads | for each phase, the keys that are read in it |
     | ahead | for each phase, those that may follow it, but by going back from a digression |
     | host_keys | the keys that the host may seed, or send with a signal |
+    | counted | the tools that a rule forbids to run twice |
     | may_run_out | whether the limit on a turn's transitions might stop a condition's edge |
     """
 
@@ -42,7 +43,7 @@ class Survey:
                 if (k not in self.written if declared is None else k in declared)
             ]
         )
-        self.watched = {fact.name for w in book.watches for fact in w.facts if fact[0] != "entered"}
+        self.counted = {w.trigger.name for w in book.watches if w.set_by == w.trigger}
         self._free = {name: self._free_moves(place) for name, place in spec.places.items()}
         self._called = {name: _called_moves(place) for name, place in spec.places.items()}
         self.ahead = {name: self._ahead(name) for name in spec.places}
@@ -68,7 +69,7 @@ class Survey:
         named = {fact.name for watch in self.book.watches for fact in watch.facts}
         touched = self._ruled_keys()
         for phase in self.spec.phases:
-            tools = [tool for tool in phase.tools if tool.name in self.watched]
+            tools = [tool for tool in phase.tools if tool.name in named]
             touched.update(key for tool in tools for key in tool.sets or ())
             if tools or phase.name in named:
                 touched.update(self.reads[phase.name])
