@@ -38,18 +38,18 @@ class Keyboard:
         self._process.kill()
         self._process.wait()
         os.close(self._terminal)
-        assert b"Traceback" not in self.screen, self.screen.decode(errors="replace")
+        assert b"Traceback" not in self.screen, self.screen.decode()
 
     def sees(self, text):
         """Wait until the text appears, after all that was seen before."""
         deadline = time.monotonic() + PATIENCE
         while (at := self.screen.find(text.encode(), self._seen)) < 0:
-            assert self._read(deadline), f"No {text!r} in:\n{self.screen.decode(errors='replace')}"
+            assert self._read(deadline), f"No {text!r} in:\n{self.screen.decode()}"
         self._seen = at + len(text.encode())
 
     def types(self, line):
         self.sees("\n> ")
-        os.write(self._terminal, line.encode(errors="surrogateescape") + b"\n")
+        os.write(self._terminal, line.encode() + b"\n")
 
     def presses_ctrl_c(self):
         self._process.send_signal(signal.SIGINT)

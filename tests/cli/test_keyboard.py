@@ -45,8 +45,6 @@ def test_enter_tries_a_failed_turn_again_also_after_a_restart(server, env, run, 
         user.sees("Error:")
         user.types("")
         user.sees("Hello!")
-        user.types("caf\udce9")  # The byte of a terminal that is set to Latin-1.
-        user.sees("Send valid Unicode.")
         user.types("/quit")
         assert user.status() == 0
     assert said_in(tmp_path, "k") == ["Hi", "Hello!"]

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -95,3 +96,14 @@ def test_a_damaged_conversation_hides_no_other_and_can_be_erased(run, tmp_path):
     assert run("export", "--id", "a").returncode == 2
     assert run("erase", "--id", "a", input="y").returncode == 0
     assert len(rows(run)) == 1
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_an_export_to_a_full_disk_fails_and_says_so(run, tmp_path):
+    run("chat", "--id", "a", input="Hi")
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(
+            [SCRIPT, "export"], env=environment(), cwd=tmp_path, stdout=full, stderr=subprocess.PIPE
+        )
+    assert done.returncode == 1
+    assert done.stderr.endswith(b"No space left on device. The output is not complete.\n")

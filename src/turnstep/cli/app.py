@@ -59,3 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except TurnstepError as error:
         errors.report(error)
         sys.exit(errors.FAILED if isinstance(error, TurnError) else errors.WRONG_USE)
+    except OSError as error:  # Such as a full disk under standard output.
+        terminal.note(f"Error: {error}. The output is not complete.", "red")
+        sys.stdout = None  # Or Python would try the write again as it exits.
+        sys.exit(errors.FAILED)

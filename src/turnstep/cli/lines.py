@@ -1,7 +1,6 @@
 """Reading what the user says, from a keyboard or a pipe."""
 
 import importlib
-import io
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,9 +16,6 @@ def typed() -> Iterator[str]:
     """Each line, blank ones too, until Ctrl-D or /quit."""
     with suppress(ImportError):
         importlib.import_module("readline")  # Once it is loaded, `input` has editing and history.
-    if isinstance(sys.stdin, io.TextIOWrapper):
-        # A stray byte then gets the message refused, rather than the chat stopped.
-        sys.stdin.reconfigure(errors="surrogateescape")
     try:
         while (line := input("> ")).strip() not in ("/quit", "/exit"):
             yield line
