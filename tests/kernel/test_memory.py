@@ -203,6 +203,26 @@ def test_the_token_estimate_errs_high_within_reason(text, least, most):
     assert least <= estimate_tokens(text) <= most
 
 
+@pytest.mark.parametrize(("most", "length"), [(172, 5), (171, 1)])
+def test_calls_and_results_count_against_max_tokens_and_a_providers_own_data_does_not(most, length):
+    """Three messages of 34, and 4 + 4 + 2 + 2 for the call and 4 + 4 + 50 for the result."""
+    chat = Chat(phase("a", tools=[tool("t")]), memories=[Memory("main", None, most, False)])
+    chat.user(TEN * 3)
+    chat.reply(Opaque("x", TEN * 99), call("t"))
+    chat.tool(content=TEN * 5)
+    chat.reply(TEN * 3)
+    chat.user(TEN * 3)
+    assert lengths(chat)[-1] == length
+
+
+def test_the_first_cut_by_tokens_leaves_room_for_the_first_message_and_the_turn():
+    chat = Chat(memories=[Memory(max_tokens=200)])
+    chat.turn(TEN * 3, TEN * 3)
+    chat.turn(TEN * 3, TEN * 3)
+    chat.user(TEN * 10)
+    assert lengths(chat)[-1] == 1
+
+
 def test_handlers_see_what_the_memory_retains_and_nothing_made_up():
     chat = Chat(memories=[Memory(window=4)], greet=True)
     chat.reply("Welcome")
@@ -353,6 +373,15 @@ def test_a_history_that_is_not_the_cause_of_refusals_is_kept():
         assert chat.fail("refused") == ["TurnFailed refused"]
         chat.user("u2")
         assert chat.view == ["U: u1", "A: r1", "U: u2"]
+
+
+def test_a_kept_first_message_alone_is_suspected_too():
+    chat = Chat(memories=[Memory(window=1)])
+    chat.turn("poison", "r1")
+    for _ in range(3):
+        chat.user("u2")
+        chat.fail("refused")
+    assert chat.view == ["U: u2"]
 
 
 def test_with_no_history_to_suspect_a_refusal_is_not_tried_again():

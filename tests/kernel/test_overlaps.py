@@ -113,6 +113,16 @@ def test_an_interruption_while_a_tool_runs_keeps_its_result_and_its_move():
     assert chat.transcript[1].parts == (Text("Pay"), ToolCall("c", "pay"))
 
 
+def test_an_amendment_leaves_the_results_after_the_reply_in_the_transcript():
+    chat = Chat()
+    chat.user("u1")
+    chat.reply("Let me see.", call("nothing"))
+    chat.fail("passing")
+    chat.send(Interrupt("Let"))
+    assert chat.said[:2] == ["U: u1", "A: Let | nothing()"]
+    assert chat.transcript[2].results
+
+
 def test_an_interruption_withdraws_approvals_and_cancels_rendering():
     chat = Chat(phase("a", tools=[tool("pay", approval=True)]))
     chat.user()

@@ -62,6 +62,12 @@ def test_a_quiet_start_says_nothing(first):
     assert Chat(first, greet=True, start=Start(quiet=True)).opening == ["Entered a", "TurnEnded"]
 
 
+def test_a_quiet_start_is_still_quiet_when_it_is_retried():
+    chat = Chat(phase("a", say="Hello.", code=["on_enter"]), start=Start(quiet=True))
+    chat.fail()
+    assert chat.send(Retry()) + chat.code() == ["RunHandler a.on_enter", "Entered a", "TurnEnded"]
+
+
 def test_a_quiet_start_with_a_message_still_answers_it():
     chat = Chat(phase("a", say="Hello."), start=Start(text="Hi", quiet=True))
     assert chat.opening == ["Entered a", "Say Hello.", "TurnEnded"]

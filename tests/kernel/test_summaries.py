@@ -138,6 +138,20 @@ def test_with_a_window_messages_leave_the_view_first_and_the_state_once_summaris
     assert "S\n\nThe user's first message:\nu1\n\nThe transcript:\nUser: u4" in asked(chat)
 
 
+@pytest.mark.parametrize(("keep", "end"), [(0, 6), (1, 4), (2, 4), (3, 2), (4, 2), (5, 0)])
+def test_a_summary_ends_between_turns_and_keeps_at_least_what_it_should(keep, end):
+    lines = summarising(after=6, keep=keep).turns(1, 3)
+    assert lines[2:] == ([f"Summarize main 0..{end}"] if end else [])
+
+
+def test_a_summary_counts_against_max_tokens():
+    chat = summarising(max_tokens=150, after=6)
+    chat.turns(1, 3)
+    chat.summary("7" * 135)
+    chat.user("u4")
+    assert chat.view == [f"U: u1 | (summary) {'7' * 135} | u4"]
+
+
 def test_what_is_out_of_view_is_summarised_even_if_keep_is_larger():
     assert summarising(window=2, after=6, keep=4).turns(1, 3)[-1] == "Summarize main 0..6"
 

@@ -1,6 +1,5 @@
 """Going on under a changed flow."""
 
-
 from tests.kernel.chat import Chat, block, flow, phase, put, tool
 from turnstep.effects import Activate, CodeBlock, TextBlock
 from turnstep.kernel import ActionSpec, Edge, Goto, Member, Memory, Retry, Start, Summary, Upgraded
@@ -69,6 +68,14 @@ def test_renamed_phases_take_their_data_their_way_back_and_their_actions_along()
     assert chat.reply(call("go_back"))[1] == "Entered start"
     chat.reply("Hello")
     assert chat.delivered() + chat.code() == ["RunAction start.log", "TurnEnded"]
+
+
+def test_a_turn_end_action_that_is_still_due_follows_its_phase():
+    log = [ActionSpec("log", "turn_end")]
+    chat = Chat(phase("a", actions=log))
+    upgrade(chat, phase("b", actions=log), renamed={"a": "b"})
+    chat.turn()
+    assert chat.delivered() == ["RunAction b.log"]
 
 
 def test_fixed_text_that_is_still_due_follows_the_new_flow():
