@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from time import process_time
 from typing import Any, Self
 
 from benchmarks import workload
@@ -32,6 +33,9 @@ class Contender(AsyncExitStack):
         super().__init__()
         self.model = FakeModel()
 
+    def __str__(self) -> str:
+        return self.name
+
     async def __aenter__(self) -> Self:
         await self.open()
         return self
@@ -56,16 +60,16 @@ class Contender(AsyncExitStack):
 class Driver:
     """Takes one conversation through the workload."""
 
-    def __init__(self, contender: Contender, talk: Talk) -> None:
+    def __init__(self, contender: Contender, talk: Talk, taken: int = 0) -> None:
         self.contender = contender
-        self.taken = 0
+        self.taken = taken
         self._talk = talk
 
     @classmethod
     async def start(cls, contender: Contender, id: str = "chat") -> Self:
         return cls(contender, await contender.conversation(id))
 
-    async def take(self, count: int, clock: Clock = float) -> float:
+    async def take(self, count: int, clock: Clock = process_time) -> float:
         """Take `count` turns, check the last, and give the seconds that one took by `clock`."""
         turns = [workload.turn(self.taken + each) for each in range(count)]
         talk, model = self._talk, self.contender.model
@@ -77,6 +81,10 @@ class Driver:
         self.taken += count
         self.contender.verify(self.taken - 1, reply)
         return seconds / count
+
+    async def advance_to(self, turns: int) -> None:
+        while self.taken < turns:
+            await self.take(min(turns - self.taken, 50 * CYCLE))
 
     async def warm_up(self) -> None:
         """Fill the window and go round the phases, with every turn checked."""

@@ -6,13 +6,8 @@ from typing import Literal, NamedTuple
 
 from benchmarks.timing import Ratio, number
 
-Bound = Literal["at least", "at most", "above", "under"]
-_MEETS = {
-    "at least": operator.ge,
-    "at most": operator.le,
-    "above": operator.gt,
-    "under": operator.lt,
-}
+Bound = Literal["at least", "at most", "under"]
+_MEETS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
 
 class Figure(NamedTuple):

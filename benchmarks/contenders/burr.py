@@ -1,26 +1,47 @@
-"""Apache Burr, with an action for each phase and no tracker."""
+"""Apache Burr, with no tracker."""
 
-from burr.core import ApplicationBuilder, State, action, when
-from burr.core.graph import GraphBuilder
+from pathlib import Path
+
+from burr.core import Application, ApplicationBuilder, State, action, when
+from burr.core.graph import Graph, GraphBuilder
+from burr.core.persistence import SQLitePersister
 
 from benchmarks.contender import Contender, Talk
 from benchmarks.workload import KEPT, PHASES, SYSTEM, Turn
 
 
-class Default(Contender):
-    """As its chatbot guide has it: one action hears, another answers, and both `append`."""
+class _Burr(Contender):
+    graph: Graph
+    persister: SQLitePersister | None = None
+    kept = slice(-KEPT, None)  # the messages that stay in the state
+
+    def application(self, id: str) -> Application:
+        builder = ApplicationBuilder().with_graph(self.graph).with_identifiers(app_id=id)
+        if self.persister is not None:
+            builder = builder.with_state_persister(self.persister)
+        return builder.with_state(messages=[]).with_entrypoint("hear").build()
+
+    def persist(self, path: Path) -> None:
+        self.persister = self.enter_context(SQLitePersister.from_values(str(path)))
+        self.persister.connection.executescript("PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON")
+        self.persister.initialize()
+
+
+class Default(_Burr):
+    """One action hears the user, the phase's own answers, and both use `append`."""
 
     name = "Burr"
 
     async def open(self) -> None:
         @action(reads=["messages"], writes=["messages", "phase"])
         def hear(state: State, text: str, phase: str) -> State:
-            kept = state.update(messages=state["messages"][-KEPT:], phase=phase)
-            return kept.append(messages={"role": "user", "content": text})
+            trimmed = state.update(messages=state["messages"][self.kept], phase=phase)
+            return trimmed.append(messages={"role": "user", "content": text})
 
         @action(reads=["messages"], writes=["messages"])
         def answer(state: State, system: str) -> State:
-            reply = self.model.answer([{"role": "system", "content": system}, *state["messages"]])
+            window = state["messages"][-KEPT - 1 :]
+            reply = self.model.answer([{"role": "system", "content": system}, *window])
             return state.append(messages={"role": "assistant", "content": reply})
 
         self.graph = (
@@ -32,8 +53,7 @@ class Default(Contender):
         )
 
     async def conversation(self, id: str) -> Talk:
-        builder = ApplicationBuilder().with_graph(self.graph).with_identifiers(app_id=id)
-        app = builder.with_state(messages=[]).with_entrypoint("hear").build()
+        app = self.application(id)
 
         async def talk(turn: Turn) -> str:
             inputs = {"text": turn.text, "phase": turn.phase}
@@ -43,32 +63,26 @@ class Default(Contender):
         return talk
 
 
-class Trimmed(Contender):
-    """One action and one `step` a turn, on a history that is trimmed to the window."""
+class OneAction(_Burr):
+    """The whole turn is one action, and one call of `step`."""
 
     name = "Burr, one action"
-
-    @staticmethod
-    def updated(state: State, **values: object) -> State:
-        return state.update(**values)
+    updated = staticmethod(State.update)
 
     async def open(self) -> None:
         @action(reads=["messages"], writes=["messages", "phase"])
-        def converse(state: State, text: str, phase: str) -> State:
-            messages = [*state["messages"], {"role": "user", "content": text}]
-            reply = self.model.answer([{"role": "system", "content": SYSTEM[phase]}, *messages])
-            messages.append({"role": "assistant", "content": reply})
-            return self.updated(state, messages=messages[-KEPT:], phase=phase)
+        def hear(state: State, text: str, phase: str) -> State:
+            system = {"role": "system", "content": SYSTEM[phase]}
+            messages, said = state["messages"], {"role": "user", "content": text}
+            reply = self.model.answer([system, *messages[-KEPT:], said])
+            messages = [*messages, said, {"role": "assistant", "content": reply}]
+            return self.updated(state, messages=messages[self.kept], phase=phase)
 
-        builder = GraphBuilder().with_actions(converse=converse)
-        self.graph = builder.with_transitions(("converse", "converse")).build()
-
-    def builder(self, id: str) -> ApplicationBuilder:
-        builder = ApplicationBuilder().with_graph(self.graph).with_identifiers(app_id=id)
-        return builder.with_state(messages=[]).with_entrypoint("converse")
+        builder = GraphBuilder().with_actions(hear=hear)
+        self.graph = builder.with_transitions(("hear", "hear")).build()
 
     async def conversation(self, id: str) -> Talk:
-        app = self.builder(id).build()
+        app = self.application(id)
 
         async def talk(turn: Turn) -> str:
             _, _, state = app.step(inputs={"text": turn.text, "phase": turn.phase})
@@ -77,7 +91,7 @@ class Trimmed(Contender):
         return talk
 
 
-class Tuned(Trimmed):
+class Tuned(OneAction):
     """`update` makes a deep copy of the value that it replaces, and a new `State` does not."""
 
     name = "Burr, tuned"
@@ -85,3 +99,26 @@ class Tuned(Trimmed):
     @staticmethod
     def updated(state: State, **values: object) -> State:
         return State(values)
+
+
+class DefaultOnSqlite(Default):
+    kept = slice(None)
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.persist(path)
+
+
+class TunedOnSqlite(Tuned):
+    kept = slice(None)
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.persist(path)
+
+
+class WindowOnSqlite(TunedOnSqlite):
+    """Its state has only the window. Older messages are left scattered over its earlier rows."""
+
+    name = "Burr, tuned, window only"
+    kept = slice(-KEPT, None)
