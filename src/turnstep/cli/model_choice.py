@@ -10,7 +10,8 @@ from turnstep.kernel import FlowSpec
 
 _SMALL = "a small local model (a download of 0.7 GB the first time)"
 _LARGE = (
-    "a local model that can call tools (a download of 6.2 GB the first time, and 9 GB of memory)"
+    "a local model that can call tools (a download of 6.2 GB the first time, up to 9 GB of "
+    "memory, and minutes for each reply on a small CPU)"
 )
 
 
