@@ -1,0 +1,134 @@
+"""The Temporal worker of one flow, and the activities that carry out its tasks."""
+
+import asyncio
+import logging
+from datetime import timedelta
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from turnstep.adapters.authoring.data import encodable
+from turnstep.adapters.authoring.program import Code, Program, program_of
+from turnstep.adapters.errors import SetupError
+from turnstep.adapters.hosts.calling import models_for, storable
+from turnstep.adapters.hosts.temporal import wire
+from turnstep.adapters.hosts.temporal.ledger import unkept
+from turnstep.adapters.hosts.temporal.wire import Inquiry, Introduction, Job, pack, unpack
+from turnstep.adapters.hosts.temporal.workflow import ConversationWorkflow
+from turnstep.adapters.models import Models
+from turnstep.adapters.runtime.performer import Performer
+from turnstep.effects import Model, ModelAdapter, Rejected
+from turnstep.kernel import initial_state
+
+if TYPE_CHECKING:
+    import httpx
+
+_HEARTBEATS = 5
+"""How many are sent within one heartbeat timeout."""
+
+_log = logging.getLogger("turnstep")
+
+
+class FlowWorker(Worker):
+    """Runs the conversations on `task_queue`, which serves this flow and nothing else.
+
+    `model`, `deps` and `http_client` are as for `Runtime`. A worker that is silent for
+    `heartbeat_timeout` seconds counts as dead. Other `options` go to Temporal's `Worker`.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        flow: object,
+        *,
+        task_queue: str,
+        model: str | Model | ModelAdapter | None = None,
+        deps: Any = None,
+        http_client: "httpx.AsyncClient | None" = None,
+        heartbeat_timeout: float = 10.0,
+        **options: Any,
+    ) -> None:
+        if not 0 < heartbeat_timeout < float("inf"):
+            raise SetupError("Give a heartbeat_timeout above 0 seconds.")
+        program = program_of(flow)
+        if len(pack(program.spec)) > wire.EVENT_BYTES:
+            advice = "Render its long texts from callable blocks."
+            raise SetupError(f"{wire.too_large('The flow', wire.EVENT_BYTES)} {advice}")
+        self._models = models_for(program.spec, model, http_client)
+        activities = _Activities(program, self._models, deps, heartbeat_timeout)
+        timeout = timedelta(seconds=heartbeat_timeout)
+        defaults: dict[str, Any] = {
+            "graceful_shutdown_timeout": timeout,
+            "max_heartbeat_throttle_interval": timeout / _HEARTBEATS,
+        }
+        super().__init__(
+            client,
+            task_queue=task_queue,
+            workflows=[ConversationWorkflow],
+            activities=[activities.introduce, activities.perform],
+            **(defaults | options),
+        )
+
+    async def run(self) -> None:
+        try:
+            await super().run()
+        finally:
+            await self._models.aclose()
+
+
+class _Activities:
+    def __init__(
+        self, program: Program, models: Models, deps: Any, heartbeat_timeout: float
+    ) -> None:
+        self._program = program
+        self._models = models
+        self._deps = deps
+        self._heartbeat_timeout = heartbeat_timeout
+        self._fingerprint = sha256(pack(program.spec)).hexdigest()
+
+    @activity.defn(name=wire.INTRODUCE)
+    async def introduce(self, payload: bytes) -> bytes:
+        inquiry: Inquiry = unpack(payload, Inquiry)
+        spec = None if inquiry.known == self._fingerprint else self._program.spec
+        phase = rejected = None
+        try:
+            if inquiry.seed is not None:
+                phase = await self._code().start_phase(inquiry.seed)
+        except Exception as error:
+            _log.exception("start_at failed in conversation %r", _conversation_id())
+            reason = f"start_at raised {type(error).__name__}: {str(error)[:1000]}"
+            spec, rejected = None, Rejected("invalid", encodable(reason))
+        return pack(Introduction(self._fingerprint, self._heartbeat_timeout, spec, phase, rejected))
+
+    @activity.defn(name=wire.PERFORM)
+    async def perform(self, payload: bytes) -> bytes:
+        job: Job = unpack(payload, Job)
+        spec = self._program.spec
+        state = job.state or initial_state(spec)
+        if (spec.version, spec.rules) < (state.spec.version, state.spec.rules):
+            return pack(None)
+        heart = asyncio.create_task(self._beat())
+        try:
+            performer = Performer(_conversation_id(), self._code(), self._models)
+            answer = pack(storable(await performer.perform(job.task, state)))
+        finally:
+            heart.cancel()
+        if len(answer) > wire.EVENT_BYTES:
+            return pack(unkept(job.task, wire.too_large("The result", wire.EVENT_BYTES)))
+        return answer
+
+    def _code(self) -> Code:
+        return self._program.bind(_conversation_id(), self._deps)
+
+    async def _beat(self) -> None:
+        """Heartbeats show that the worker lives, and their answers bring cancellations."""
+        while True:
+            await asyncio.sleep(self._heartbeat_timeout / _HEARTBEATS)
+            activity.heartbeat()
+
+
+def _conversation_id() -> str:
+    return activity.info().workflow_id or ""

@@ -1,0 +1,175 @@
+import asyncio
+
+import pytest
+from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
+
+from tests.hosts.flows import INTERVIEW, SHOP, on_runtime, said
+from turnstep import Flow, Limits, Memory, Phase, RejectedError, Summary, TurnError, tool
+from turnstep.adapters.hosts.langgraph import flow_node
+from turnstep.effects import Problem
+from turnstep.specs import ScriptedModel, call
+
+pytestmark = pytest.mark.xdist_group("langgraph")
+
+CHAT = Flow("chat", phases=[Phase("talk", "Talk.")], limits=Limits(message_bytes=50))
+
+
+class GraphState(MessagesState):
+    turnstep: dict
+
+
+class App:
+    """Builds its graph anew for each call, so that only the checkpointer remembers anything."""
+
+    def __init__(self, flow, script, schema=GraphState):
+        self.flow, self.schema = flow, schema
+        self.model, self.saver = ScriptedModel(script), InMemorySaver()
+
+    def graph(self):
+        builder = StateGraph(self.schema).add_node("flow", flow_node(self.flow, model=self.model))
+        return builder.add_edge(START, "flow").compile(checkpointer=self.saver)
+
+    async def invoke(self, value, thread="t"):
+        config = {"configurable": {"thread_id": thread}}
+        return await self.graph().ainvoke(value, config, durability="sync")
+
+    async def send(self, *messages, thread="t"):
+        return await self.invoke({"messages": list(messages)}, thread)
+
+    async def resume(self, **decision):
+        return await self.invoke(Command(resume=decision))
+
+
+def replies(result):
+    return [message.text for message in result["messages"] if message.type == "ai"]
+
+
+@pytest.mark.parametrize("scenario", [SHOP, INTERVIEW], ids=["shop", "interview"])
+async def test_the_transcript_is_the_runtimes(scenario):
+    app = App(scenario.flow, scenario.script)
+    for text in scenario.messages:
+        result = await app.send(text)
+        if "__interrupt__" in result:
+            result = await app.resume(approve=True)
+
+    expected = await on_runtime(scenario)
+    assert app.model.requests == expected.requests
+    assert [m.text for m in result["messages"]] == [m.text for m in expected.transcript if m.text]
+    assert replies(result) == said(expected.transcript)
+    assert result["turnstep"]["phase"] == expected.replies[-1].phase
+    assert result["turnstep"]["ended"]
+    with pytest.raises(RejectedError, match="has ended"):
+        await app.send("More")
+
+
+async def test_threads_are_apart_and_the_graph_needs_only_messages():
+    app = App(CHAT, ["A", "B", "C"], MessagesState)
+    await app.send("one", "more", thread="a")
+    await app.send("two", thread="b")
+    assert replies(await app.send("three", thread="a")) == ["A", "C"]
+    assert [m.text for m in app.model.requests[-1].messages] == ["one\n\nmore", "A", "three"]
+
+
+async def test_a_flow_greets_a_thread_without_messages():
+    app = App(Flow("hello", phases=[Phase("talk", "Talk.")], greet=True), ["Hello."])
+    assert replies(await app.send()) == ["Hello."]
+
+
+def till(ran, wait=None):
+    @tool(once=True)
+    async def charge() -> str:
+        """Take the payment."""
+        ran.append("charge")
+        if wait:
+            wait.set()
+            await asyncio.Event().wait()
+        return "Charged."
+
+    @tool(approval=True)
+    def ship(to: str) -> str:
+        """Send the parcel."""
+        ran.append(to)
+        return "Shipped."
+
+    return Flow("till", phases=[Phase("pay", "Sell.", tools=[charge, ship])])
+
+
+async def test_approvals_are_interrupts_and_resuming_repeats_nothing():
+    ran = []
+    calls = ["Wait.", call("charge"), call("ship", to="Oslo"), call("ship", to="Rome")]
+    app = App(till(ran), [calls, "Done."])
+    [asked] = (await app.send("Buy"))["__interrupt__"]
+    assert asked.value == {"tool": "ship", "arguments": {"to": "Oslo"}, "said": ["Wait."]}
+    [asked] = (await app.resume(approve="yes"))["__interrupt__"]
+    assert "Resume with" in asked.value["error"]
+    [asked] = (await app.resume(approve=True, arguments={"to": "Bergen"}))["__interrupt__"]
+    assert asked.value["arguments"] == {"to": "Rome"} and "error" not in asked.value
+    assert replies(await app.resume(approve=False)) == ["Wait.", "Done."]
+    assert ran == ["charge", "Bergen"]
+
+
+async def test_a_message_in_place_of_a_decision_does_not_forget_what_ran():
+    ran = []
+    app = App(till(ran), [[call("charge"), call("ship", to="Oslo")], call("charge"), "No."])
+    await app.send("Buy")
+    assert replies(await app.send("Charge me again")) == ["No."]
+    assert ran == ["charge"]
+    assert app.model.requests[1].messages[-1].text == "Charge me again"
+
+
+@pytest.mark.parametrize("then", [None, {"messages": ["Hello?"]}], ids=["resumed", "new message"])
+async def test_a_tool_that_was_cut_off_does_not_run_again(then):
+    ran, running = [], asyncio.Event()
+    app = App(till(ran, running), [call("charge"), "I cannot tell.", "Still here."])
+    turn = asyncio.create_task(app.send("Buy"))
+    await running.wait()
+    turn.cancel()
+    await asyncio.wait([turn])
+    assert replies(await app.invoke(then))[0] == "I cannot tell."
+    assert app.model.requests[1].messages[-1].results[0].content.startswith("Outcome unknown")
+    assert ran == ["charge"]
+
+
+async def test_a_failed_turn_is_retried_by_resuming_or_by_the_same_message():
+    down, hi = Problem("invalid", "The provider is down."), HumanMessage("Hi", id="hi")
+    app = App(CHAT, [down, down, "Hello."])
+    with pytest.raises(TurnError, match="is down"):
+        await app.send(hi)
+    with pytest.raises(TurnError, match="is down"):
+        await app.invoke(None)
+    assert replies(await app.send(hi)) == ["Hello."]
+    assert replies(await app.send(hi)) == ["Hello."]
+    assert [[m.text for m in request.messages] for request in app.model.requests] == [["Hi"]] * 3
+
+
+async def test_a_rejected_message_does_not_hold_up_the_next():
+    app = App(CHAT, ["Hello."])
+    with pytest.raises(RejectedError, match="over the limit"):
+        await app.send("x" * 51)
+    assert replies(await app.send("Hi")) == ["Hello."]
+    assert [m.text for m in app.model.requests[0].messages] == ["Hi"]
+
+
+async def test_summaries_are_made_and_a_changed_flow_takes_over():
+    memory = Memory("main", summary=Summary(after=4, keep=2))
+    app = App(Flow("chat", phases=[Phase("talk", "Talk.")], memories=[memory]), ["A", "B", "Sum"])
+    await app.send("one")
+    assert replies(await app.send("two")) == ["A", "B"]
+    app.flow = Flow("chat", phases=[Phase("speak", "Speak.")], renamed={"talk": "speak"})
+    app.model.script.append("C")
+    assert (await app.send("three"))["turnstep"]["phase"] == "speak"
+    request = app.model.requests[-1]
+    assert request.system == "Speak." and "Sum" in request.messages[0].text
+
+
+async def test_time_travel_takes_the_flow_back_too():
+    app = App(CHAT, ["A", "B", "Other"])
+    await app.send("one")
+    graph = app.graph()
+    earlier = (await graph.aget_state({"configurable": {"thread_id": "t"}})).config
+    await app.send("two")
+    assert replies(await graph.ainvoke({"messages": ["else"]}, earlier)) == ["A", "Other"]
+    assert [m.text for m in app.model.requests[-1].messages] == ["one", "A", "else"]
