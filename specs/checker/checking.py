@@ -144,7 +144,7 @@ def _assumptions(survey: Survey, graph: Graph) -> Iterator[str]:
         yield f"It supplies no value for {_some(others)}."
     if shared := survey.shared_keys():
         yield f"Code writes {_some(shared)} to the flow's data, not to a phase's own."
-    yield "The flow is not changed during a conversation."
+    yield "A runtime calls the model, and the flow is not changed during a conversation."
     if any(place.offers for place in survey.spec.places.values()):
         yield "The model makes at most two calls in one reply."
     if graph.cut_digressions:

@@ -95,6 +95,7 @@ class _Search:
         self.graph = Graph(loose)
         self.steps = 0
         self.nodes: dict[Hashable, int] = {}
+        self.audited: set[Hashable] = set()
         self.after_writes: dict[Hashable, list[Arc]] = {}
 
     def run(self, on_progress: Progress | None) -> Graph:
@@ -202,7 +203,10 @@ class _Search:
         self.graph.cut_digressions |= too_deep
         # A queued message does just what one does that is sent when the turn has ended.
         target = None if after.queue or too_deep else self._node(after, bits)
-        if len(self.nodes) > known:
+        # The invariants cost more than the step, so those that only repeat others are spared them.
+        kind = (before.phase, type(taken.event), *map(type, (*before.awaited, *taken.effects)))
+        if len(self.nodes) > known or kind not in self.audited:
+            self.audited.add(kind)
             broken += tuple(violations(Observed(before, taken.event, after, taken.effects)))
         waits = tuple(map(type, after.awaited))
         return Arc(choice, picks, allowance, target, entered, waits, broken)

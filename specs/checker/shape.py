@@ -176,12 +176,11 @@ def _is_taken(edge: Edge, graph: Graph) -> bool:
     moves = graph.moves.get(Entered(edge.target, edge.source), [])
     if edge.when is None or (edge.on is not None and not edge.tool_only):
         return bool(moves)
-    # A hook may change the data between the condition and the end of the move.
-    places = graph.states[0].spec.places
-    hooked = places[edge.source].phase.code or places[edge.target].phase.code
-    if hooked:
-        moves = moves and [*moves, *(s.data for s in graph.states if s.phase == edge.source)]
-    return any(holds(edge.when, data) for data in moves)
+    # Code may change the data before the move has succeeded, but its checkpoint has the old.
+    begun = [state.progress.checkpoint for state in graph.states]
+    ends = (edge.source, edge.target)
+    earlier = [each.data for each in begun if each and (each.phase, each.move.target) == ends]
+    return any(holds(edge.when, data) for data in (*moves, *earlier))
 
 
 def _edge(edge: Edge) -> str:

@@ -117,6 +117,15 @@ def test_a_key_that_no_code_sets_comes_from_the_host_until_the_rules_say_otherwi
     assert "is never taken" in check(flow, [host(sets=[])]).findings[0].problem
 
 
+def test_an_edge_counts_as_taken_though_the_next_handler_overwrites_its_key():
+    phases = [
+        Phase("a", tools=[a_tool("pick", sets=["x"])]),
+        Phase("b", handler=never_run, goes_to=[], sets=["x"]),
+    ]
+    report = check(Flow("f", phases, edges=[Edge("a", "b", when=Equals("x", 1))]))
+    assert report.ok, report
+
+
 def test_a_declared_goto_is_explored():
     phases = [Phase("id", tools=[VERIFY]), Phase("desk", tools=[a_tool("refund")])]
     assert "never uses goto" in check(Flow("f", phases)).assumptions[0]
