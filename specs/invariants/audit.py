@@ -41,6 +41,7 @@ STEP_INVARIANTS: tuple[Invariant, ...] = (
     requests.requests_are_valid,
     requests.requests_fit_their_window,
     requests.requests_show_the_memory,
+    requests.prompts_show_the_active_blocks,
     memories.no_message_is_lost,
     memories.summaries_replace_only_what_they_cover,
     memories.the_state_is_bounded,

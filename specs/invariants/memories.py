@@ -8,12 +8,14 @@ from turnstep.effects import (
     CallModel,
     Entered,
     Message,
+    ModelReply,
+    Problem,
     Recorded,
     Summarize,
     TurnEnded,
     TurnFailed,
 )
-from turnstep.kernel import Done, Memory, Retry, State, Summary, Upgraded
+from turnstep.kernel import Done, Failed, Memory, Retry, State, Summary, Upgraded
 from turnstep.kernel.history import History
 from turnstep.specs.invariants.observed import Observed, phase_of, settled_phase
 
@@ -178,8 +180,12 @@ def _unexplained(seen: Observed, memory: Memory, before: History, after: History
 
 
 def _was_refused(seen: Observed) -> bool:
-    kinds = [failure.problem.kind for failure in seen.new(TurnFailed)]
-    return isinstance(seen.answered, CallModel) and ("refused" in kinds or "overflow" in kinds)
+    """Whether the step answers a request that was too long, or that the provider would not take."""
+    if isinstance(seen.result, ModelReply):
+        return isinstance(seen.answered, CallModel) and seen.result.stop == "refused"
+    error = seen.event.error if isinstance(seen.event, Failed) else None
+    kind = error.kind if isinstance(error, Problem) else None
+    return isinstance(seen.answered, CallModel) and kind in ("overflow", "refused")
 
 
 def _appended(seen: Observed, name: str) -> tuple[Message, ...]:

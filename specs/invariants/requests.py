@@ -11,6 +11,7 @@ from turnstep.effects import (
     Request,
     Summarize,
     Text,
+    TextBlock,
     ToolCall,
     ToolResult,
 )
@@ -60,6 +61,20 @@ def requests_show_the_memory(seen: Observed) -> Iterator[str]:
             yield "The request differs from what the memory and the turn hold."
         if history.summary not in task.request.messages[0].text:
             yield "The request does not begin with the summary."
+
+
+def prompts_show_the_active_blocks(seen: Observed) -> Iterator[str]:
+    """A prompt of fixed texts and no budget is the base blocks, then the active ones."""
+    after = seen.after
+    for task in seen.new(CallModel):
+        phase = seen.phase(after.phase)
+        member = next(member for member in after.spec.members if member.name == phase.member)
+        blocks = (member.base_blocks if phase.base_blocks else ()) + after.blocks
+        blocks = member.base_blocks if after.progress.aside else blocks
+        texts = [block.text for block in blocks if isinstance(block, TextBlock)]
+        fixed = len(texts) == len(blocks) and member.token_budget is None
+        if fixed and task.request.system != "\n\n".join(filter(str.strip, texts)):
+            yield f"The prompt is {task.request.system!r}, and the blocks say {texts}."
 
 
 def _faults(request: Request) -> Iterator[str]:

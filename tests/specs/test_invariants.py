@@ -312,6 +312,7 @@ BREAKS = [
         lambda sent: (said("Hi"), Message("assistant", (ToolCall("c", "t", "[]"),)), *sent))),
     ("requests_fit_their_window", talking, messages(lambda sent: sent * 7)),
     ("requests_show_the_memory", talking, messages(lambda sent: sent[-1:])),
+    ("prompts_show_the_active_blocks", talking, requests(lambda sent: replace(sent, system=""))),
     ("no_message_is_lost", talking, states(forgets_the_turn, Done)),
     ("no_message_is_lost", talking, as_if(memories=(replace(SPEC.memories[0], window=2),))),
     ("no_message_is_lost", talking, histories(lambda h: replace(h, summary=""), UserSaid)),
