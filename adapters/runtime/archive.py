@@ -1,6 +1,7 @@
 """Reading a store's texts back as specs, events and states."""
 
 import logging
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -74,12 +75,18 @@ class Archive:
         if snapshot is None:
             return beginning, 0
         saved: SavedState | None = parse(snapshot.state, SavedState).value_or(None)
-        if saved is None or saved.turnstep != FORMAT or saved.state.seq != snapshot.seq:
-            _log.warning("Replaying all of conversation %r, as its snapshot is unreadable.", id)
-            return beginning, 0
-        if saved.state.nonce != first_page.nonce:
-            return beginning, 0
-        return replace(saved.state, spec=await self.spec(saved.spec)), len(snapshot.state)
+        if saved is not None and await self._fits(id, saved, snapshot.seq, first_page):
+            with suppress(StoreError):  # If the spec is really lost, the replay says so.
+                return replace(saved.state, spec=await self.spec(saved.spec)), len(snapshot.state)
+        _log.warning("Replaying all of conversation %r, as its snapshot is of no use.", id)
+        return beginning, 0
+
+    async def _fits(self, id: str, saved: SavedState, seq: int, page: Page) -> bool:
+        if (saved.turnstep, saved.state.seq, saved.state.nonce) != (FORMAT, seq, page.nonce):
+            return False
+        # The journal may have grown since the page was read.
+        now = page if seq < page.length else stored(await self.store.read(id, 0, 1))
+        return now is not None and seq < now.length
 
 
 def replayed(id: str, state: State, event: Event) -> tuple[State, tuple[Effect, ...]]:

@@ -13,6 +13,7 @@ from turnstep.effects import (
     Cancel,
     Mishap,
     OnText,
+    Problem,
     Render,
     RunAction,
     RunHandler,
@@ -29,6 +30,7 @@ from turnstep.kernel import Done, Effect, Failed, State
 
 _WORK = frozenset({CallModel, Summarize, RunHandler, Render, RunTool, RunAction})
 _OUTCOMES = frozenset({TurnEnded, TurnFailed, TurnParked})
+_UNREAD = Problem("timeout", "Its stream is no longer being read. Close one that you leave.")
 
 _log = logging.getLogger("turnstep")
 
@@ -42,6 +44,7 @@ class Dispatcher:
         self.followers: list[Follower] = []
         self.jobs: dict[asyncio.Task[None], Task] = {}
         self.closing = False
+        self._stopped = False
         self._id = id
         self._on_answer = on_answer
         self._wanted: dict[str, asyncio.Task[None]] = {}  # the jobs whose answers count, by id
@@ -74,8 +77,11 @@ class Dispatcher:
     def disown(self) -> None:
         """The work is no longer ours. Tools and actions run on, since to stop one may do harm."""
         for job in self._wanted.values():
-            if not isinstance(self.jobs[job], RunTool | RunAction):
+            if not isinstance(task := self.jobs[job], RunTool | RunAction):
                 job.cancel()
+            elif not job.done():
+                words = "Conversation %r went on without %r, whose result is dropped. Its key: %s"
+                _log.warning(words, self._id, task.name, task.key)
         self._wanted.clear()
 
     def dismiss(self, error: TurnstepError) -> None:
@@ -84,16 +90,16 @@ class Dispatcher:
         for follower in followers:
             follower.settle(error)
 
-    async def wind_down(self, seconds: float) -> None:
-        """Drop the model calls, which can be made again, and give the rest time to finish."""
+    def wind_down(self) -> None:
+        """Drop the model calls, which can be made again, and start no more of them."""
         self.closing = True
         for job, task in self.jobs.items():
             if isinstance(task, CallModel | Summarize):
                 job.cancel()
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + seconds
-        while self.jobs and (left := deadline - loop.time()) > 0:
-            await asyncio.wait(list(self.jobs), timeout=left)
+
+    async def stop(self) -> None:
+        """Cancel all jobs, and start none."""
+        self._stopped = True
         for job in self.jobs:
             job.cancel()
         await asyncio.gather(*self.jobs, return_exceptions=True)
@@ -111,7 +117,7 @@ class Dispatcher:
             _log.warning("%s failed in conversation %r. %s", what, self._id, why)
 
     def _start(self, task: Task, state: State) -> None:
-        if self.closing and isinstance(task, CallModel | Summarize):
+        if self.closing and (self._stopped or isinstance(task, CallModel | Summarize)):
             return
         job = asyncio.create_task(self._run(task, state, self._delivery))
         self.jobs[job] = task
@@ -123,14 +129,13 @@ class Dispatcher:
 
     async def _run(self, task: Task, state: State, delivery: asyncio.Task[None] | None) -> None:
         watchers = self._watchers(state.progress.cause)
-        if isinstance(task, Say | RunAction):
-            if delivery is not None:
-                await asyncio.wait([delivery])
-            if isinstance(task, Say) and task.id:
-                for watcher in watchers:
-                    await watcher.caught_up.wait()
-        on_text: OnText | None = partial(_relay, watchers) if watchers else None
-        answer = await self.performer.perform(task, state, on_text)
+        if delivery is not None and isinstance(task, Say | RunAction):
+            await asyncio.wait([delivery])
+        if type(task) is Say and task.id and not all([await w.takes_all() for w in watchers]):
+            answer: Done | Failed = Failed(task.id, _UNREAD)
+        else:
+            on_text: OnText | None = partial(_relay, watchers) if watchers else None
+            answer = await self.performer.perform(task, state, on_text)
         if task.id:
             job = asyncio.current_task()
             await self._on_answer(answer, lambda: self._wanted.get(task.id) is job)

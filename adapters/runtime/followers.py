@@ -1,13 +1,18 @@
 """Callers who wait for a turn's outcome, and may watch it on the way."""
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from turnstep.adapters.errors import TurnError, TurnstepError
 from turnstep.adapters.runtime.replies import Reply, TextDelta, Update, reply_to
 from turnstep.effects import Entered, Mishap, Recorded, Say, TurnOutcome
 from turnstep.kernel import Effect
+
+PATIENCE = 60.0
+"""Turn-end actions wait for a stream's reader until it has taken nothing for this many seconds."""
+
+_GAP = "\n\n"
 
 
 class Follower:
@@ -51,31 +56,42 @@ class Watcher(Follower):
 
     def __init__(self) -> None:
         super().__init__()
-        self.caught_up = asyncio.Event()  # set while the caller has taken all that there is
-        self._updates: deque[tuple[int, Update]] = deque()
-        self._message = 0  # how many messages have been said
-        self._streamed = False  # whether any of the next one has come in fragments
-        self._taken: list[str] = []  # those of its fragments that the caller has had
+        self.said: list[str] = []  # the turn's finished messages
+        self._caught_up = asyncio.Event()  # set while the caller has taken all that there is
+        self._updates: deque[tuple[int, Update]] = deque()  # each with its message's number
+        self._streamed = False  # whether any of the next message has come in fragments
+        self._taken: defaultdict[int, list[str]] = defaultdict(list)
 
-    @property
-    def heard(self) -> str:
-        """What the caller has had of the message that is being written."""
-        return "".join(self._taken).removeprefix("\n\n")
+    def heard(self, message: int) -> str:
+        """What the caller has had of the message with this number."""
+        return "".join(self._taken[message]).removeprefix(_GAP if message else "")
 
     async def next(self) -> Update:
         """The next update, and last of all the reply."""
         while not self._updates and self.result is None:
-            self.caught_up.set()
+            self._caught_up.set()
             await self._change()
         if not self._updates:
             return await self.reply()
         message, update = self._updates.popleft()
-        if isinstance(update, TextDelta) and message == self._message:
-            self._taken.append(update.text)
+        if isinstance(update, TextDelta):
+            self._taken[message].append(update.text)
         return update
 
+    async def takes_all(self) -> bool:
+        """Wait for the caller to take all that there is. False if it has stopped taking."""
+        while not self._caught_up.is_set():
+            left = len(self._updates)
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    await self._caught_up.wait()
+            except TimeoutError:
+                if len(self._updates) == left:
+                    return False
+        return True
+
     def fragment(self, text: str) -> None:
-        gap = "\n\n" if self._message and not self._streamed else ""
+        gap = _GAP if self.said and not self._streamed else ""
         self._streamed = True
         self._put(TextDelta(gap + text))
 
@@ -95,18 +111,19 @@ class Watcher(Follower):
             self._put(update)
 
     def settle(self, result: Reply | TurnstepError) -> None:
+        if isinstance(result, Reply) and result.text and not (self.said or self._streamed):
+            self.fragment(result.text)  # a stored reply
         super().settle(result)
-        self.caught_up.set()
+        self._caught_up.set()
 
     def _said(self, text: str) -> None:
         if not self._streamed:
             self.fragment(text)
-        self._message += 1
+        self.said.append(text)
         self._streamed = False
-        self._taken.clear()
 
     def _put(self, update: Update) -> None:
         if self.result is None:
-            self._updates.append((self._message, update))
-            self.caught_up.clear()
+            self._updates.append((len(self.said), update))
+            self._caught_up.clear()
             self._wake()

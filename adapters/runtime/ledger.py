@@ -34,7 +34,7 @@ class Learnt(NamedTuple):
 
 
 class Erased(Exception):
-    """The conversation that the ledger followed is no longer in the store."""
+    """What the ledger has read is no longer in the store: it was erased, or a backup restored."""
 
 
 def has_work(state: State) -> bool:
@@ -82,12 +82,13 @@ class Ledger:
             self._until_snapshot = max(SNAPSHOT_BYTES, len(snapshot.state))
         return None
 
-    async def renew(self) -> None:
-        """Extend the lease, or release it if there is no work. A conflict leaves it for later."""
+    async def renew(self) -> bool:
+        """Extend the lease, or release it if there is no work. False if a guest got in first."""
         holds = has_work(self.state)
         lease = Lease(self._me, "hold" if holds else "release", self._seconds)
-        if await self._claim(lease):
+        if renewed := await self._claim(lease):
             self.holding = holds
+        return renewed
 
     async def resign(self) -> None:
         """Let the lease run out now, so that another worker can take the work up at once."""
@@ -105,7 +106,7 @@ class Ledger:
             return
         while True:
             page = stored(await store.read(self.id, self.state.seq + 1, PAGE))
-            if page is None or page.nonce != self._nonce:
+            if page is None or page.nonce != self._nonce or page.length <= self.state.seq:
                 raise Erased
             if may_skip and page.length - self.state.seq > PAGE:
                 may_skip = False
@@ -125,14 +126,16 @@ class Ledger:
                 return
 
     async def _load(self) -> bool:
-        """Go to the latest snapshot, or to the beginning. False if there is no conversation."""
+        """Go on to the latest snapshot, or to the beginning. False if there is no conversation."""
         page = stored(await self._archive.store.read(self.id, 0, 1))
         if page is None:
             self.unsure = False
             return False
         state, size = await self._archive.latest_saved(self.id, page)
-        self.state, self._nonce = state, page.nonce
-        self._until_snapshot = max(SNAPSHOT_BYTES, size)
+        # Never back, since our own steps would be carried out again.
+        if self._nonce is None or (page.nonce == self._nonce and state.seq > self.state.seq):
+            self.state, self._nonce = state, page.nonce
+            self._until_snapshot = max(SNAPSHOT_BYTES, size)
         return True
 
     async def _claim(self, lease: Lease) -> bool:

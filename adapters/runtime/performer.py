@@ -14,7 +14,16 @@ from turnstep.adapters.authoring.callbacks import settled
 from turnstep.adapters.authoring.program import Code
 from turnstep.adapters.models import Models
 from turnstep.adapters.runtime.observers import Observer
-from turnstep.effects import AskApproval, CallModel, OnText, Problem, Say, Summarize, Task
+from turnstep.effects import (
+    AskApproval,
+    CallModel,
+    OnText,
+    Problem,
+    Say,
+    Summarize,
+    Task,
+    ToolOutput,
+)
 from turnstep.kernel import Done, Failed, State
 
 OnReply: TypeAlias = Callable[[str, str], Awaitable[object] | object]
@@ -64,7 +73,11 @@ class Performer:
 
     async def _perform(self, task: Task, state: State, on_text: OnText | None) -> Done | Failed:
         if isinstance(task, CallModel):
-            result = await self._models.call(task.model, task.request, on_text)
+            try:
+                result = await self._models.call(task.model, task.request, on_text)
+            except asyncio.CancelledError:
+                _raise_if_cancelled()
+                return Failed(task.id, "The model's adapter raised CancelledError.")
             if isinstance(result, Failure):
                 return Failed(task.id, result.failure())
             return Done(task.id, result.unwrap())
@@ -88,19 +101,34 @@ class Performer:
         try:
             if self.on_reply is not None:
                 await settled(self.on_reply(self._id, task.text))
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            _raise_if_cancelled()
             _log.exception("on_reply failed in conversation %r", self._id)
             return Failed(task.id, f"on_reply raised {type(error).__name__}: {error}")
         return Done(task.id)
 
 
 def mended(answer: Done | Failed) -> Done | Failed:
-    """For an answer that JSON cannot hold: with "?" for each lone surrogate, or as a failure."""
+    """The answer as JSON can hold it, with "?" for each lone surrogate, or else a failure."""
     try:
         text = json.dumps(msgspec.to_builtins(answer), ensure_ascii=False)
         return msgspec.json.decode(text.encode(errors="replace"), type=type(answer))
     except (TypeError, ValueError, RecursionError) as error:
-        return Failed(answer.id, f"The answer cannot be stored: {type(error).__name__}.")
+        return unstorable(answer, f"It is not valid data ({type(error).__name__}).")
+
+
+def unstorable(answer: Done | Failed, why: str) -> Failed:
+    """A failure in the answer's place. A tool has run by then, so it must not look undone."""
+    acted = isinstance(answer, Done) and isinstance(answer.result, ToolOutput)
+    words = f"The answer cannot be stored. {why}".encode(errors="replace").decode()
+    return Failed(answer.id, Problem("unknown" if acted else "error", words))
+
+
+def _raise_if_cancelled() -> None:
+    """Code may let out the cancellation of something that it awaited, which is only a failure."""
+    task = asyncio.current_task()
+    if task is not None and task.cancelling():
+        raise asyncio.CancelledError
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from turnstep.adapters.errors import RejectedError, StoreError, TurnError
+from turnstep.adapters.errors import RejectedError, SetupError, StoreError, TurnError
 from turnstep.adapters.runtime.followers import Follower
 from turnstep.adapters.runtime.records import readable, stored
 from turnstep.adapters.runtime.replies import standing
@@ -33,20 +33,30 @@ async def submit(session: Session, event: Event, follower: Follower | None, seed
 
     A conversation that does not exist is first started, quietly, with `seed` as its data.
     """
-    while not await _submit(session, event, follower, seed):
-        starter = Follower()
+    session.requests += 1
+    try:
+        while not await _submit(session, event, follower, seed):
+            await _start_quietly(session, seed)
+    finally:
+        session.requests -= 1
+
+
+async def _start_quietly(session: Session, seed: Data) -> None:
+    starter = Follower()
+    try:
         await _submit(session, Start(quiet=True), starter, seed)
-        try:
-            # If the start fails, the event's own turn tries it again, and reports that.
-            with suppress(TurnError):
-                await starter.reply()
-        finally:
-            session.unfollow(starter)
+        # If the start fails, the event's own turn tries it again, and reports that.
+        with suppress(TurnError):
+            await starter.reply()
+    finally:
+        session.unfollow(starter)
 
 
 async def _submit(session: Session, event: Event, follower: Follower | None, seed: Data) -> bool:
     """False if the conversation has to be started first."""
     async with session.lock:
+        if session.dispatcher.closing:
+            raise SetupError("The runtime closed before it stored this. Send it again.")
         # The state may be old. An append finds that out, so it is read first only to say no.
         fresh = False
         if not session.ledger.state.seq or isinstance(event, Start | Retry | Done):
@@ -123,7 +133,7 @@ async def _join(session: Session, follower: Follower, cause: int) -> None:
     """Follow a turn that is under way, which a crash may have left without a worker."""
     if rejected := session.refusal:
         raise RejectedError(rejected.code, rejected.reason)
-    session.follow(follower, cause)
+    session.follow(follower, cause, session.ledger.state)
     await session.take_over()
 
 

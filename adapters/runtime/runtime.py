@@ -16,6 +16,7 @@ from turnstep.adapters.runtime.archive import Archive
 from turnstep.adapters.runtime.background import BackgroundLoop
 from turnstep.adapters.runtime.conversation import Conversation
 from turnstep.adapters.runtime.journals import Journals
+from turnstep.adapters.runtime.ledger import has_work
 from turnstep.adapters.runtime.observers import Observer
 from turnstep.adapters.runtime.performer import OnReply, Performer
 from turnstep.adapters.runtime.session import Session
@@ -39,7 +40,7 @@ class Runtime:
     models that download or load.
 
     Any number of runtimes may share a store. One that dies mid-turn keeps the others from its
-    conversations for up to `lease` seconds. At most `cache_size` idle ones stay in memory.
+    conversations for up to `lease` seconds. Past `cache_size`, idle ones leave memory.
     """
 
     def __init__(
@@ -91,10 +92,14 @@ class Runtime:
         return Conversation(id, state, self._session, self.journals, self.run_sync)
 
     async def prepare(self) -> None:
-        """Raise `SetupError` now for any phase's model that is unusable, and load local ones."""
+        """Raise `SetupError` now for any model that is needed and unusable. Load local ones."""
         self._enter_loop()
         for phase in self.spec.phases:
-            await self._models.prepare(phase.model)
+            if not phase.final or phase.say is None:
+                await self._models.prepare(phase.model)
+        for memory in self.spec.memories:
+            if memory.summary is not None and (model := memory.summary.model) is not None:
+                await self._models.prepare(Model(model) if isinstance(model, str) else model)
 
     async def recover(self) -> list[str]:
         """Take up each conversation whose worker died mid-turn, and return their ids.
@@ -149,9 +154,10 @@ class Runtime:
         try:
             async with session.lock:
                 await session.catch_up()
-                return (
-                    session.ledger.state.spec.name == self.spec.name and await session.take_over()
-                )
+                state = session.ledger.state
+                if state.seq and not has_work(state):  # A guest ended the dead worker's turn.
+                    await session.ledger.resign()
+                return state.spec.name == self.spec.name and await session.take_over()
         except StoreError as error:
             _log.warning("Conversation %r was not recovered. %s", id, error)
             return False

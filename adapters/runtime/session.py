@@ -8,16 +8,17 @@ from contextlib import suppress
 from turnstep.adapters.errors import RejectedError, StoreError, TurnError
 from turnstep.adapters.runtime.archive import Archive
 from turnstep.adapters.runtime.dispatcher import Dispatcher
-from turnstep.adapters.runtime.followers import Follower
+from turnstep.adapters.runtime.followers import Follower, Watcher
 from turnstep.adapters.runtime.ledger import Erased, Learnt, Ledger, has_work
-from turnstep.adapters.runtime.performer import Performer, mended
-from turnstep.effects import Problem, Rejected
+from turnstep.adapters.runtime.performer import Performer, mended, unstorable
+from turnstep.effects import Problem, Rejected, Say
 from turnstep.kernel import (
     Done,
     Event,
     Failed,
     FlowSpec,
     Recovered,
+    State,
     Upgraded,
     status,
     step,
@@ -27,8 +28,8 @@ from turnstep.kernel import (
 HOLDER_CHECKS = 20
 """How many times in a lease's length its holder looks for guests' events."""
 
-RENEW_EVERY = 5
-"""How many of those checks pass between renewals."""
+RENEWALS = 4
+"""How many times in a lease's length it is renewed."""
 
 FOLLOWER_CHECKS = 100
 """How many times in a lease's length a worker looks for the answer that another is making."""
@@ -51,14 +52,15 @@ class Session:
         self._lease = lease
         self._timer: asyncio.TimerHandle | None = None
         self._check: asyncio.Task[None] | None = None
-        self._checks = 0
-        self._outage_began: float | None = None
+        self._renewal_due = 0.0
+        self._failing_since: float | None = None  # when the checks began to fail
+        self.requests = 0  # how many are being submitted
         self.leaving: asyncio.Task[None] | None = None  # the interruption for a dropped stream
 
     @property
     def is_idle(self) -> bool:
         """Whether forgetting the session would lose nothing."""
-        busy = self.lock.locked() or self.dispatcher.jobs or self.leaving
+        busy = self.requests or self.lock.locked() or self.dispatcher.jobs or self.leaving
         return not (busy or self._needs_checks)
 
     @property
@@ -99,12 +101,15 @@ class Session:
                 await self.take_over()
             return False
         if follower is not None:
-            self.follow(follower, state.progress.cause if type(event) is Done else after.seq)
+            self.follow(follower, state.progress.cause if type(event) is Done else after.seq, state)
         self.dispatcher.dispatch(after, effects, ours=not guest, live=None if guest else after)
         return True
 
-    def follow(self, follower: Follower, cause: int) -> None:
+    def follow(self, follower: Follower, cause: int, state: State) -> None:
+        """From `state` on. Who joins a turn late is first shown what it has said."""
         follower.cause = cause
+        if state.progress.cause == cause and isinstance(follower, Watcher):
+            follower.show([Say(text) for text in state.progress.said])
         self.dispatcher.followers.append(follower)
         self._watch()
 
@@ -122,20 +127,25 @@ class Session:
         except Erased:
             self.ledger = Ledger(self.id, self.archive, self.spec, self._lease)
             dispatcher.disown()
-            dispatcher.dismiss(RejectedError("ended", f"Conversation {self.id!r} was erased."))
+            words = f"Conversation {self.id!r} was erased, or put back to a backup."
+            dispatcher.dismiss(RejectedError("ended", words))
             await self.catch_up()
             return True
         finally:
+            # A guest that upgrades the conversation has the code for it, and we do not.
+            spec = ledger.state.spec
+            if gives_way := ledger.holding and spec is not before.spec and spec is not self.spec:
+                ledger.holding = False
             if self.ledger is ledger:
                 self._act_on(learnt)
-        if ledger.holding and self.refusal:
+        if gives_way:
             await ledger.resign()
         return ledger.state is not before
 
     async def take_over(self) -> bool:
         """Take up the work of a worker whose lease has run out, if one has."""
         ledger = self.ledger
-        if ledger.holding or not has_work(ledger.state) or self.refusal:
+        if ledger.holding or not has_work(ledger.state) or self.dispatcher.closing or self.refusal:
             return False
         event = Recovered()
         after, effects = step(ledger.state, event)
@@ -148,57 +158,75 @@ class Session:
         return True
 
     async def close(self) -> None:
+        """Give the running code a lease's length to finish, and hand over what is left."""
+        dispatcher = self.dispatcher
         if self.leaving is not None:
             await asyncio.wait([self.leaving])
-        await self.dispatcher.wind_down(self._lease)
-        words = "The runtime closed before the turn was over. It goes on when next used."
-        self.dispatcher.dismiss(TurnError(Problem("unknown", words)))
+        dispatcher.wind_down()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._lease):
+                while await self._has_jobs():
+                    await asyncio.wait(list(dispatcher.jobs))
+        await dispatcher.stop()
         async with self.lock:
             with suppress(StoreError):  # The lease then runs out by itself.
-                if self.ledger.holding or self.ledger.unsure:
+                if self.ledger.unsure:
                     await self.catch_up()
                 if self.ledger.holding:
                     await self.ledger.resign()
-            for waiting in (self._timer, self._check, *self.dispatcher.jobs):
+            words = "The runtime closed before the turn was over. It goes on when next used."
+            dispatcher.dismiss(TurnError(Problem("unknown", words)))
+            self.ledger.holding = self.ledger.unsure = False
+            for waiting in (self._timer, self._check):
                 if waiting is not None:
                     waiting.cancel()
-            self.ledger.holding = self.ledger.unsure = False
+
+    async def _has_jobs(self) -> bool:
+        """Whether any are running, those that a guest has just asked for included."""
+        async with self.lock:
+            with suppress(StoreError):
+                if self.ledger.holding or self.ledger.unsure:
+                    await self.catch_up()
+            return bool(self.dispatcher.jobs)
 
     def _act_on(self, learnt: list[Learnt]) -> None:
-        ledger = self.ledger
-        works = ledger.holding and not self.refusal
-        if not works:
+        live = self.ledger.state if self.ledger.holding else None
+        if live is None:
             self.dispatcher.disown()
         for state, effects, ours in learnt:
-            self.dispatcher.dispatch(
-                state, effects, ours=ours, live=ledger.state if works else None
-            )
+            self.dispatcher.dispatch(state, effects, ours=ours, live=live)
         self._watch()
 
     async def _answer(self, answer: Done | Failed, is_wanted: Callable[[], bool]) -> None:
         """Store a task's answer. It may be a payment's, so an outage is waited out."""
+        failing_since = None
         while True:
             try:
                 async with self.lock:
-                    while is_wanted() and await self.offer(answer) is False:
-                        pass
-                self._outage_began = None
-                return
-            except StoreError as error:
-                self._suffer(error)
-                await asyncio.sleep(self._lease / HOLDER_CHECKS)
-            except (TypeError, ValueError, RecursionError):
+                    result: Rejected | bool = False
+                    while result is False and is_wanted():
+                        result = await self.offer(answer)
+                if not (isinstance(result, Rejected) and result.code == "invalid"):
+                    return
                 if answer == (answer := mended(answer)):
-                    raise
+                    answer = unstorable(answer, result.reason)
+            except Exception as error:
+                if isinstance(error, StoreError) or answer == (answer := mended(answer)):
+                    failing_since = self._suffer(error, failing_since)
+                    await asyncio.sleep(self._lease / HOLDER_CHECKS)
 
-    def _suffer(self, error: StoreError) -> None:
+    def _suffer(self, error: Exception, since: float | None) -> float:
         """Followers sit out an outage for as long as a lease lasts, and then hear of it."""
         now = asyncio.get_running_loop().time()
-        if self._outage_began is None:
-            self._outage_began = now
+        if not isinstance(error, StoreError):
+            cause, error = error, StoreError(f"A step could not be stored: {error!r}")
+            error.__cause__ = cause
+        if since is None:
             _log.warning("Conversation %r is waiting for its store. %s", self.id, error)
-        if now - self._outage_began >= self._lease:
+            return now
+        if now - since >= self._lease:
             self.dispatcher.dismiss(error)
+        return since
 
     @property
     def _needs_checks(self) -> bool:
@@ -214,22 +242,30 @@ class Session:
         if self._needs_checks:
             self._check = asyncio.create_task(self._check_in())
         else:
-            self._timer = None
+            self._timer = self._failing_since = None
 
     async def _check_in(self) -> None:
         try:
             async with self.lock:
                 await self.catch_up()
-                self._checks += 1
                 if self.ledger.holding:
-                    if self._checks % RENEW_EVERY == 0 or not has_work(self.ledger.state):
-                        await self.ledger.renew()
+                    await self._renew_if_due()
+                elif self.dispatcher.followers and (rejected := self.refusal):
+                    self.dispatcher.dismiss(TurnError(Problem("invalid", rejected.reason)))
                 elif self.dispatcher.followers:
                     await self.take_over()
-            if not self.dispatcher.jobs:
-                self._outage_began = None
-        except StoreError as error:
-            self._suffer(error)
+            self._failing_since = None
+        except Exception as error:
+            self._failing_since = self._suffer(error, self._failing_since)
         finally:
             self._timer = self._check = None
-            self._watch()
+            if self._needs_checks:
+                self._watch()
+            else:
+                self._failing_since = None
+
+    async def _renew_if_due(self) -> None:
+        now = asyncio.get_running_loop().time()
+        is_due = now >= self._renewal_due or not has_work(self.ledger.state)
+        if is_due and await self.ledger.renew():
+            self._renewal_due = now + self._lease / RENEWALS

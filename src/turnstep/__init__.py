@@ -52,13 +52,21 @@ if TYPE_CHECKING:
     )
     from turnstep.adapters.runtime import (
         Conversation as Conversation,
+        Journals as Journals,
         Reply as Reply,
         Runtime as Runtime,
+        Stream as Stream,
+        TextDelta as TextDelta,
+        Update as Update,
     )
     from turnstep.effects import (
         AssembledPrompt as AssembledPrompt,
         BlockTrace as BlockTrace,
+        Entered as Entered,
+        Mishap as Mishap,
         Model as Model,
+        ToolCall as ToolCall,
+        ToolResult as ToolResult,
     )
     from turnstep.kernel.conditions import (
         Above as Above,
@@ -91,8 +99,8 @@ _NAMES = {
     "adapters.authoring.prompts": "blocks prompt",
     "adapters.authoring.tools": "Action Outcome back go stay tool",
     "adapters.errors": "FlowError RejectedError SetupError StoreError TurnError TurnstepError",
-    "adapters.runtime": "Conversation Reply Runtime",
-    "effects": "AssembledPrompt BlockTrace Model",
+    "adapters.runtime": "Conversation Journals Reply Runtime Stream TextDelta Update",
+    "effects": "AssembledPrompt BlockTrace Entered Mishap Model ToolCall ToolResult",
     "kernel.conditions": "Above Below Equals Has",
     "kernel.parts": "Edge Limits Memory Summary",
 }
