@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import msgspec
+from msgspec.structs import replace
 
 from turnstep.adapters.authoring.data import private_copy
 from turnstep.adapters.authoring.program import Program, program_of
@@ -161,6 +162,8 @@ class _Node:
         if news:
             thread.inbox.append(UserSaid("\n\n".join(message.text for message in news)))
             thread.heard = news[-1].id
+            # Forks of a thread share its past, and must not share idempotency keys from here on.
+            thread.state = replace(thread.state, nonce=secrets.token_hex(8))
         else:
             self._retry(thread)
         if status(thread.state) == "new":

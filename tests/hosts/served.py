@@ -1,5 +1,6 @@
 """The example service with a fake model, for uvicorn's workers to import."""
 
+import asyncio
 import os
 
 from tests.hosts.flows import SHOP
@@ -22,7 +23,15 @@ def answer(request):
         return SHOP.script[len(log.readlines()) - 1]
 
 
-runtime = Runtime(SHOP.flow, model=ScriptedModel([answer] * 99), store=os.environ["TURNSTEP_STORE"])
+class FakeModel(ScriptedModel):
+    async def complete(self, request, params, on_text):
+        if request.messages[-1].text == "Stall":
+            on_text("Once upon")
+            await asyncio.Event().wait()
+        return await super().complete(request, params, on_text)
+
+
+runtime = Runtime(SHOP.flow, model=FakeModel([answer] * 99), store=os.environ["TURNSTEP_STORE"])
 app = create_app(runtime)
 
 

@@ -165,11 +165,23 @@ async def test_summaries_are_made_and_a_changed_flow_takes_over():
     assert request.system == "Speak." and "Sum" in request.messages[0].text
 
 
-async def test_time_travel_takes_the_flow_back_too():
-    app = App(CHAT, ["A", "B", "Other"])
+async def test_editing_a_message_takes_the_flow_back_and_gives_tools_new_keys():
+    keys = []
+
+    @tool
+    def book(ctx) -> str:
+        """Book it."""
+        keys.append(ctx.idempotency_key)
+        return "Booked."
+
+    flow = Flow("desk", phases=[Phase("talk", "Talk.", tools=[book])])
+    app = App(flow, ["A", call("book"), "B", call("book"), "Other"])
     await app.send("one")
+    await app.send(HumanMessage("two", id="2"))
     graph = app.graph()
-    earlier = (await graph.aget_state({"configurable": {"thread_id": "t"}})).config
-    await app.send("two")
-    assert replies(await graph.ainvoke({"messages": ["else"]}, earlier)) == ["A", "Other"]
-    assert [m.text for m in app.model.requests[-1].messages] == ["one", "A", "else"]
+    history = graph.aget_state_history({"configurable": {"thread_id": "t"}})
+    before, _ = [each.config async for each in history if each.next == ("flow",)]
+    fork = await graph.aupdate_state(before, {"messages": [HumanMessage("else", id="2")]})
+    assert replies(await graph.ainvoke(None, fork)) == ["A", "Other"]
+    assert [m.text for m in app.model.requests[-2].messages] == ["one", "A", "else"]
+    assert len(set(keys)) == 2

@@ -40,9 +40,7 @@ def workers(folder):
         stack.callback(server.terminate)
         clients, limits = {}, httpx.Limits(keepalive_expiry=None)
         while len(clients) < 2:
-            client = httpx.Client(
-                base_url=url, timeout=60, limits=limits, trust_env=False, verify=False
-            )
+            client = httpx.Client(base_url=url, timeout=60, limits=limits, trust_env=False)
             clients.setdefault(stack.enter_context(client).get("/pid").json(), client)
             time.sleep(0.05)
         yield list(clients.values())
@@ -90,6 +88,17 @@ async def test_the_transcript_is_the_runtimes_though_every_request_comes_twice(w
 def test_a_replys_line_breaks_cannot_break_the_stream(workers):
     *pieces, _ = streamed(workers[0], "b", id="1", text="Echo")
     assert "".join(data["text"] for _, data in pieces) == "One\n\ndata: two"
+
+
+def test_hanging_up_interrupts_the_turn(workers):
+    message = {"id": "1", "text": "Stall"}
+    with (
+        httpx.Client(base_url=workers[0].base_url, timeout=60, trust_env=False) as client,
+        connect_sse(client, "POST", "/conversations/c/stream", json=message) as source,
+    ):
+        assert next(source.iter_sse()).json() == {"text": "Once upon"}
+    reply = workers[0].post("/conversations/c/messages", json=message).json()
+    assert (reply["text"], reply["ending"]) == ("Once upon", "interrupted")
 
 
 @pytest.mark.parametrize("route", ["messages", "stream"])

@@ -105,6 +105,7 @@ async def test_the_transcript_is_the_runtimes(client, chat, serving, scenario):
         await client.get_workflow_handle(chat.id).result()
         assert await chat.send("Again", id=f"m{len(scenario.messages) - 1}") == replies[-1]
         assert (await rejection(chat.send("More"))).code == "ended"
+        assert (await chat.start()).ended
         *_, last = replay([line async for line in chat.export()])
         assert last.state.ended and last.state.data == await chat.state()
 
@@ -209,6 +210,40 @@ async def test_a_deploy_upgrades_between_turns_and_an_older_worker_refuses(chat,
         assert (await rejection(chat.send("3"))).code == "incompatible"
 
 
+async def test_an_older_worker_leaves_a_newer_flows_tool_alone(client, chat, serving):
+    ran = []
+
+    def shop(version):
+        @tool(approval=True)
+        def charge() -> str:
+            """Take the payment."""
+            ran.append(version)
+            return "Charged."
+
+        return Flow("shop", phases=[Phase("pay", "Sell.", tools=[charge])], version=version)
+
+    async with serving(shop(2), [call("charge")]):
+        [approval] = (await chat.send("Pay")).approvals
+    async with serving(shop(1), []):
+        turn = asyncio.create_task(chat.decide(approval.id, approve=True))
+        async for event in client.get_workflow_handle(chat.id).fetch_history_events(
+            wait_new_event=True
+        ):
+            if event.HasField("timer_started_event_attributes"):
+                break
+    async with serving(shop(2), ["Paid."]):
+        assert (await turn).text == "Paid."
+    assert ran == [2]
+
+
+async def test_a_terminated_workflow_is_an_ended_conversation(client, chat, serving):
+    async with serving(CHAT, ["Hello."]):
+        reply = await chat.send("Hi", id="hi")
+        await client.get_workflow_handle(chat.id).terminate()
+        assert await chat.send("Hi", id="hi") == reply
+        assert (await rejection(chat.send("More"))).code == "ended"
+
+
 async def test_the_seed_chooses_the_first_phase(client, queue, serving):
     flow = Flow(
         "desk",
@@ -257,7 +292,7 @@ async def test_a_conversation_near_the_limits_still_works(chat, serving):
         # Twelve copies of this state would not fit one of Temporal's messages.
         assert (await chat.send("b" * 240_000)).text == "Done."
         lost, *rest = model.requests[-1].messages[-1].results
-        assert "It ran, but its result was lost" in lost.content and "256 KB" in lost.content
+        assert lost.content.startswith("Outcome unknown") and "256 KB" in lost.content
         assert [result.content for result in rest] == ["d"] * 11
         refusal = await rejection(chat.send("c" * 240_000))
         assert refusal.code == "limit" and "1024 KB" in refusal.reason

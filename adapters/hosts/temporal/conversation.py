@@ -166,7 +166,7 @@ class TemporalConversation:
                 break
             except RPCError as error:
                 if error.status == RPCStatusCode.NOT_FOUND and await self._is_closed():
-                    payload = await self._handle.query(wire.RECALL, request.key)
+                    payload = await self._handle.query(wire.RECALL, pack(request))
                     break
                 if error.status not in _PASSING or (wait := next(waits, None)) is None:
                     raise
@@ -221,8 +221,8 @@ class TemporalConversation:
                 raise self._not_started() from error
             cause = error.cause if isinstance(error, WorkflowUpdateFailedError) else error
             raise StoreError(
-                f"Temporal failed conversation {self.id!r}: {str(cause).rstrip('.')}. A message may have been "
-                "taken all the same, so send it again with the same id."
+                f"Temporal failed conversation {self.id!r}: {str(cause).rstrip('.')}. A message "
+                "may have been taken all the same, so send it again with the same id."
             ) from error
 
     def _not_started(self) -> RejectedError:

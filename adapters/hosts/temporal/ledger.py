@@ -9,16 +9,14 @@ from itertools import accumulate, takewhile
 from turnstep.adapters.errors import TurnError
 from turnstep.adapters.hosts.temporal import wire
 from turnstep.adapters.hosts.temporal.wire import Request, Response, pack, too_large
+from turnstep.adapters.runtime.performer import unstorable
 from turnstep.adapters.runtime.replies import reply_to, standing
 from turnstep.effects import (
     CallModel,
     Mishap,
     Problem,
     Rejected,
-    RunAction,
-    RunTool,
     Summarize,
-    Task,
     TurnFailed,
     TurnOutcome,
 )
@@ -55,12 +53,9 @@ class Ledger:
         self._outcomes = {outcome.cause: outcome for outcome in carried.outcomes}
         self._on_mishap = on_mishap
 
-    def knows(self, key: str) -> bool:
-        return key in self._causes
-
     def is_news(self, request: Request) -> bool:
         """Whether the request is yet to be taken. A message that comes again retries its turn."""
-        if not self.knows(request.key):
+        if request.key not in self._causes:
             return True
         event, last = request.event, self.state.progress
         failed = isinstance(self._outcomes.get(self._causes[request.key]), TurnFailed)
@@ -70,7 +65,7 @@ class Ledger:
     def take(self, request: Request) -> Response | None:
         """Apply a request that is news. None means that `response` will have its answer."""
         before = self.state
-        event = Retry() if self.knows(request.key) else request.event
+        event = Retry() if request.key in self._causes else request.event
         if isinstance(event, Start | Retry) and status(before) == "busy":
             self._causes[request.key] = before.progress.cause
             return None
@@ -82,7 +77,8 @@ class Ledger:
         cause = before.progress.cause if isinstance(event, Done) else before.seq + 1
         parked = self._outcomes.get(cause)
         brings_text = isinstance(event, Start | UserSaid | AssistantSaid | Signal)
-        if rejected := self.apply(event, wire.OPENING_STATE_BYTES if brings_text else None):
+        limit = wire.OPENING_STATE_BYTES if brings_text else wire.STATE_BYTES
+        if rejected := self.apply(event, limit):
             return Response(rejected=rejected)
         if isinstance(event, Interrupt):
             return Response(standing(self.state))
@@ -106,17 +102,22 @@ class Ledger:
         is_open = cause == state.progress.cause or cause in [each.seq for each in state.queue]
         return None if is_open else Response(rejected=_FORGOTTEN)
 
-    def answer(self, task: Task, answer: Done | Failed) -> None:
+    def recall(self, request: Request) -> Response | None:
+        """The answer to a request, if it has one that needs no event."""
+        if request.key in self._causes:
+            return self.response(request.key)
+        return Response(standing(self.state)) if isinstance(request.event, Start) else None
+
+    def answer(self, answer: Done | Failed) -> None:
         """Apply a task's answer, or else fail the task, so that no turn waits for ever."""
         rejected = self.apply(answer)
         if rejected and rejected.code != "stale":
-            self.apply(unkept(task, rejected.reason))
+            self.apply(unstorable(answer, rejected.reason))
 
-    def apply(self, event: Event, limit: int | None = None) -> Rejected | None:
+    def apply(self, event: Event, limit: int = wire.STATE_BYTES) -> Rejected | None:
         after, effects = step(self.state, event)
         if isinstance(effects[0], Rejected):
             return effects[0]
-        limit = limit or wire.STATE_BYTES
         if not isinstance(event, Failed) and len(pack(after)) > limit:
             return Rejected("limit", f"{too_large('The conversation', limit)} {_ADVICE}")
         self.state = after
@@ -146,10 +147,3 @@ class Ledger:
                     reason = f"{too_large('The conversation', wire.STATE_BYTES)} {_ADVICE}"
                     self.apply(Failed(task.id, Problem("limit", reason)))
                     return
-
-
-def unkept(task: Task, reason: str) -> Failed:
-    """For an answer that cannot be stored. A tool or action has had its effect all the same."""
-    if isinstance(task, RunTool | RunAction):
-        return Failed(task.id, Problem("unknown", f"It ran, but its result was lost. {reason}"))
-    return Failed(task.id, Problem("limit", reason))

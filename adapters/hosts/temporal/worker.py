@@ -15,11 +15,10 @@ from turnstep.adapters.authoring.program import Code, Program, program_of
 from turnstep.adapters.errors import SetupError
 from turnstep.adapters.hosts.calling import models_for, storable
 from turnstep.adapters.hosts.temporal import wire
-from turnstep.adapters.hosts.temporal.ledger import unkept
 from turnstep.adapters.hosts.temporal.wire import Inquiry, Introduction, Job, pack, unpack
 from turnstep.adapters.hosts.temporal.workflow import ConversationWorkflow
 from turnstep.adapters.models import Models
-from turnstep.adapters.runtime.performer import Performer
+from turnstep.adapters.runtime.performer import Performer, unstorable
 from turnstep.effects import Model, ModelAdapter, Rejected
 from turnstep.kernel import initial_state
 
@@ -110,24 +109,25 @@ class _Activities:
         state = job.state or initial_state(spec)
         if (spec.version, spec.rules) < (state.spec.version, state.spec.rules):
             return pack(None)
-        heart = asyncio.create_task(self._beat())
+        heart = asyncio.create_task(_beat())
         try:
             performer = Performer(_conversation_id(), self._code(), self._models)
-            answer = pack(storable(await performer.perform(job.task, state)))
+            answer = storable(await performer.perform(job.task, state))
         finally:
             heart.cancel()
-        if len(answer) > wire.EVENT_BYTES:
-            return pack(unkept(job.task, wire.too_large("The result", wire.EVENT_BYTES)))
-        return answer
+        if len(pack(answer)) > wire.EVENT_BYTES:
+            answer = unstorable(answer, wire.too_large("It", wire.EVENT_BYTES))
+        return pack(answer)
 
     def _code(self) -> Code:
         return self._program.bind(_conversation_id(), self._deps)
 
-    async def _beat(self) -> None:
-        """Heartbeats show that the worker lives, and their answers bring cancellations."""
-        while True:
-            await asyncio.sleep(self._heartbeat_timeout / _HEARTBEATS)
-            activity.heartbeat()
+
+async def _beat() -> None:
+    """Heartbeats show that the worker lives, and their answers bring cancellations."""
+    while timeout := activity.info().heartbeat_timeout:
+        await asyncio.sleep(timeout.total_seconds() / _HEARTBEATS)
+        activity.heartbeat()
 
 
 def _conversation_id() -> str:

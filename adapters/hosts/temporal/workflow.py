@@ -102,10 +102,9 @@ class ConversationWorkflow:
         unpack(payload, Request)
 
     @workflow.query(name=wire.RECALL)
-    def recall(self, key: str) -> bytes:
+    def recall(self, payload: bytes) -> bytes:
         """Stands in for `submit` once the workflow has closed."""
-        ledger = self._ledger
-        response = ledger.response(key) if ledger and ledger.knows(key) else None
+        response = self._ledger and self._ledger.recall(unpack(payload, Request))
         return pack(response or Response(rejected=_CLOSED))
 
     @workflow.query(name=wire.STATE)
@@ -188,15 +187,16 @@ class ConversationWorkflow:
             return
         for task in [task for task in tasks.values() if task.id not in self._running]:
             if isinstance(task, Say):  # It reaches the user as the result of their update.
-                ledger.answer(task, Done(task.id))
+                ledger.answer(Done(task.id))
                 return
             scene = replace(state, awaited=(), background=())
             job = pack(Job(task, scene if isinstance(task, CodeTask) else None))
             size = len(job) if task in state.awaited else 0  # No turn waits for a summary.
             taken = sum(running.size for running in self._running.values())
-            if not taken or taken + size <= wire.RUNNING_BYTES:
-                work = asyncio.create_task(self._carry_out(ledger, task, job))
-                self._running[task.id] = _Running(work, size)
+            if taken and taken + size > wire.RUNNING_BYTES:
+                return
+            work = asyncio.create_task(self._carry_out(ledger, task, job))
+            self._running[task.id] = _Running(work, size)
 
     async def _carry_out(self, ledger: Ledger, task: Task, job: bytes) -> None:
         try:
@@ -205,7 +205,7 @@ class ConversationWorkflow:
         except ActivityError:
             answer = Failed(task.id, Problem("unknown", "The worker stopped while this ran."))
         if self._running.pop(task.id, None):
-            ledger.answer(task, answer)
+            ledger.answer(answer)
 
     async def _perform(self, task: Task, job: bytes) -> Done | Failed | None:
         """None if the worker was too old for the task, and did not begin it."""
