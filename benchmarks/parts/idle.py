@@ -9,7 +9,7 @@ from benchmarks.report import Figure, Section, table
 from benchmarks.scratch import scratch
 from benchmarks.workload import CYCLE
 
-CONVERSATIONS = 10
+CONVERSATIONS = 8
 
 
 async def measure() -> Section:
@@ -45,7 +45,7 @@ async def _bytes_held(contender: Contender) -> float:
         talks, totals = [], []
         tracemalloc.start()
         try:
-            for count in (2, CONVERSATIONS):
+            for count in (1, CONVERSATIONS):
                 for _ in range(count):
                     talks.append(await contender.conversation(f"chat-{len(talks)}"))
                     await Driver(contender, talks[-1]).take(CYCLE)

@@ -13,6 +13,16 @@ OURS = "from turnstep import Flow, Runtime"
 KERNEL = "from turnstep.kernel import step"
 BURR = "from burr.core import ApplicationBuilder, State, action"
 
+# Burr imports these if they are installed, and here the other peers have brought them along.
+_HIDDEN = ("langchain_core", "pydantic", "pandas")
+_PROGRAM = """
+import sys, time
+sys.modules.update(dict.fromkeys({hidden}))
+began = time.process_time()
+{line}
+print(time.process_time() - began)
+"""
+
 
 async def measure() -> Section:
     samplers = {line: partial(_seconds, line) for line in (KERNEL, OURS, BURR)}
@@ -27,6 +37,6 @@ async def measure() -> Section:
 
 
 async def _seconds(line: str) -> float:
-    program = f"from time import process_time as now; began = now(); {line}; print(now() - began)"
+    program = _PROGRAM.format(hidden=_HIDDEN, line=line)
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     return float(subprocess.check_output([sys.executable, "-c", program], env=env))

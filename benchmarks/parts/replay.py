@@ -3,6 +3,8 @@
 import gc
 import tracemalloc
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import process_time
 
@@ -16,6 +18,7 @@ from turnstep.kernel import State, initial_state, step
 
 SHORT, LONG = 1_000, 10_000
 ROUNDS = 21
+LOOK_EVERY = 499  # events
 
 
 async def measure() -> Section:
@@ -24,15 +27,17 @@ async def measure() -> Section:
         live = await record(short, SHORT)
         await record(long, LONG)
         times = await _times(short, live)
-        peaks = {SHORT: _peak(short), LONG: _peak(long)}
+        held = {SHORT: _most_held(short), LONG: _most_held(long)}
     speed = ratio(times["bare `step` calls"], times["replay"])
-    memory = f"replay: peak memory at {LONG:,} turns over that at {SHORT:,}"
+    memory = f"replay: most memory held at {LONG:,} turns over that at {SHORT:,}"
     figures = [
         Figure("replay, decoding included: speed over bare `step` calls", speed, "at least", 0.5),
-        Figure(memory, peaks[LONG] / peaks[SHORT], "at most", 1.1),
+        Figure(memory, held[LONG] / held[SHORT], "at most", 1.1),
     ]
     rows = [(f"{what}, {SHORT:,} turns", duration(samples)) for what, samples in times.items()]
-    rows += [(f"peak memory, {turns:,} turns", f"{peaks[turns] / 1000:.0f} kB") for turns in peaks]
+    rows += [
+        (f"most memory held, {turns:,} turns", f"{held[turns] / 1000:.0f} kB") for turns in held
+    ]
     return Section(figures, table(("work", "cost"), rows))
 
 
@@ -52,31 +57,32 @@ def replayed(path: Path) -> State:
 async def _times(path: Path, live: State) -> dict[str, list[float]]:
     events = [each.event for each in replay(path)]
 
-    def stepped(_: Path) -> State:
+    def stepped() -> State:
         state = initial_state(live.spec)
         for event in events:
-            state, _effects = step(state, event)
+            state, _ = step(state, event)
         return state
 
-    def sampler(work):
-        async def sample() -> float:
-            began = process_time()
-            state = work(path)
-            seconds = process_time() - began
-            check(state, live, "The last state")
-            return seconds
+    async def sample(work: Callable[[], State]) -> float:
+        began = process_time()
+        state = work()
+        seconds = process_time() - began
+        check(state, live, "The last state")
+        return seconds
 
-        return sample
-
-    samplers = {"bare `step` calls": sampler(stepped), "replay": sampler(replayed)}
-    return await interleave(samplers, ROUNDS)
+    works = {"bare `step` calls": stepped, "replay": partial(replayed, path)}
+    return await interleave({name: partial(sample, work) for name, work in works.items()}, ROUNDS)
 
 
-def _peak(path: Path) -> int:
-    gc.collect()
+def _most_held(path: Path) -> int:
+    """Each look follows a collection, which also empties the interpreter's lists of free tuples."""
+    most = 0
     tracemalloc.start()
     try:
-        replayed(path)
-        return tracemalloc.get_traced_memory()[1]
+        for each in replay(path):
+            if each.state.seq % LOOK_EVERY == 0:
+                gc.collect()
+                most = max(most, tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
+    return most

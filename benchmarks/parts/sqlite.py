@@ -1,5 +1,6 @@
 """The SQLite store: its cost over bare inserts, its size, and the time to resume."""
 
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from uuid import uuid4
@@ -89,6 +90,6 @@ async def _turn_times(folder: Path, synchronous: str) -> tuple[list[float], list
         for contender in (own, floor):
             driver = await Driver.start(contender)
             await driver.advance_to(TURNS)  # A commit is dearer until the log has stopped growing.
-            samplers[contender] = lambda driver=driver: driver.take(CYCLE, perf_counter)
+            samplers[contender] = partial(driver.take, CYCLE, perf_counter)
         times = await interleave(samplers, ROUNDS)
     return times[own], times[floor]

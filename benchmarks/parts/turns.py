@@ -9,7 +9,7 @@ from benchmarks.contenders import bare, burr, langgraph, openai_agents, ours, py
 from benchmarks.report import Figure, Section, table
 from benchmarks.timing import duration, interleave, ratio
 
-ROUNDS = 25
+ROUNDS = 21
 
 
 async def measure() -> Section:
