@@ -26,7 +26,10 @@ def estimate_tokens(text: str) -> int:
     """About 1.3 for an English word, and one or more for each digit, mark or Chinese character."""
     kinds = text.encode(errors="replace").translate(_KINDS)
     words = kinds.count(b" a") + kinds.count(b".a") + kinds.startswith(b"a")
-    tenths = 11 * words + 10 * (kinds.count(b"aaaaaaaa") + kinds.count(b".") + kinds.count(b"    "))
+    tenths = 11 * words + 10 * (kinds.count(b".") + kinds.count(b"    "))
+    if long_runs := kinds.count(b"a" * 8):
+        # Twice that many letters in a row are rarely a word, and split into more tokens.
+        tenths += 5 * long_runs + 10 * kinds.count(b"a" * 16)
     if not text.isascii():
         tenths += 7 * kinds.count(b"L") + 15 * kinds.count(b"C") + 30 * kinds.count(b"E")
     return -(-tenths // 10)

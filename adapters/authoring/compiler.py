@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from turnstep.adapters.authoring.blocks import Section
+from turnstep.adapters.authoring.blocks import Section, Template
 from turnstep.adapters.authoring.callbacks import Callback, Function, a_kind
 from turnstep.adapters.authoring.checks import checked
 from turnstep.adapters.authoring.declarations import Declaration, Mode, Phase
@@ -176,6 +176,8 @@ class _Compiler:
         prompt: Any = phase.prompt
         if isinstance(prompt, str) or (callable(prompt) and not hasattr(prompt, "render")):
             prompt = Section("phase_prompt", prompt)
+        elif type(prompt) is Template and prompt.name == Template(prompt.text).name:
+            prompt = Template(prompt.text, name="phase_prompt", priority=prompt.priority)
         blocks = self._blocks([] if prompt is None else [prompt], lowering, owner, "prompt")
         blocks += self._blocks(phase.blocks, lowering, owner, "blocks")
         for name, count in Counter(block.name for block in blocks).items():

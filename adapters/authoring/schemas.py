@@ -1,6 +1,7 @@
 """From a type to its JSON Schema, and from JSON to a value of that type."""
 
 import dataclasses
+import datetime
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args, get_type_hints
 
@@ -8,6 +9,7 @@ import msgspec
 
 from turnstep.effects import Data, Json
 
+_FORMATS: dict[type, str] = {datetime.datetime: "date-time", datetime.time: "time"}
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties")
 _LITERAL_VALUES = ("default", "const", "enum", "examples")
 
@@ -52,6 +54,9 @@ def _by_msgspec(kind: Any) -> tuple[Data, Callable[[Json], Any]]:
 
     decoder = msgspec.json.Decoder(kind, strict=False)
     schema = msgspec.json.schema(kind)
+    # msgspec names these formats only for a type that demands a time zone.
+    if found := [_FORMATS[each] for each in _FORMATS if kind in (each, each | None)]:
+        schema.get("anyOf", [schema])[0]["format"] = found[0]
     allowed = _Inliner(schema.get("$defs", {})).inline(schema, ()).get("enum")
     return schema, read
 

@@ -177,3 +177,12 @@ def test_misuse_of_the_decorator():
         tool(goto=["a"])
     with pytest.raises(FlowError, match="name="):
         tool("search")
+
+
+def test_a_time_says_what_form_it_takes():
+    def remind(at: datetime.datetime, daily: datetime.time | None = None):
+        """Set a reminder."""
+
+    [spec] = Flow("f", [Phase("a", tools=[remind])]).spec.phases[0].tools
+    at, daily = spec.schema.parameters["properties"].values()
+    assert (at["format"], daily["anyOf"][0]["format"]) == ("date-time", "time")
