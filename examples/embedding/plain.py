@@ -20,7 +20,7 @@ from turnstep.kernel import Done, Event, Failed, State, pending, step
 
 
 class Host:
-    """For flows whose only code is tools. `handle` gives the next state and what to say."""
+    """For flows whose only code is tools that take plain arguments and return text."""
 
     def __init__(
         self,

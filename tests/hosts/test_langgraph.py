@@ -133,6 +133,27 @@ async def test_a_tool_that_was_cut_off_does_not_run_again(then):
     assert ran == ["charge"]
 
 
+async def test_a_tool_starts_only_once_its_checkpoint_is_stored():
+    stored, seen = [], []
+
+    class SlowSaver(InMemorySaver):
+        async def aput(self, config, checkpoint, *rest):
+            await asyncio.sleep(0.02)
+            stored.append(checkpoint["channel_values"].get("saved", ""))
+            return await super().aput(config, checkpoint, *rest)
+
+    @tool
+    async def charge(ctx) -> str:
+        """Take the payment."""
+        seen.append(any(ctx.idempotency_key in saved for saved in stored))
+        return "Charged."
+
+    app = App(Flow("till", phases=[Phase("pay", "Sell.", tools=[charge])]), [call("charge"), "OK."])
+    app.saver = SlowSaver()
+    await app.send("Buy")
+    assert seen == [True]
+
+
 async def test_a_failed_turn_is_retried_by_resuming_or_by_the_same_message():
     down, hi = Problem("invalid", "The provider is down."), HumanMessage("Hi", id="hi")
     app = App(CHAT, [down, down, "Hello."])

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import secrets
 import sys
 from contextlib import asynccontextmanager
@@ -298,6 +299,17 @@ async def test_a_conversation_near_the_limits_still_works(chat, serving):
         assert refusal.code == "limit" and "1024 KB" in refusal.reason
         assert (await chat.send("Short")).text == "Go on."
         assert said(await chat.transcript()) == ["Yes.", "Done.", "Go on."]
+
+
+async def test_the_manuals_worker_and_client(client):
+    page, names = (Path(__file__).parents[2] / "docs/temporal.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    worker = asyncio.create_task(names["serve"](client, ScriptedModel(["For how many?"])))
+    try:
+        assert await names["greet"](client) == "For how many?"
+    finally:
+        worker.cancel()
+        await asyncio.wait([worker])
 
 
 async def test_a_worker_is_killed_mid_turn(client, queue, serving):
