@@ -23,8 +23,9 @@ NESTED_DIGRESSIONS = 2
 _STEPS_PER_STATE = 20
 """Bounds the work too, since very many steps can lead to the same few states."""
 
+# What costs about as much as one plain step: a long step's effects, or sharing known arcs.
+_EFFECTS_PER_STEP = 6
 _ARCS_PER_STEP = 20
-"""How many known arcs can be shared for the cost of one step."""
 
 Progress = Callable[[int], None]
 
@@ -177,8 +178,9 @@ class _Search:
         return []
 
     def _step(self, state: State, event: Event) -> Step:
-        self._spend(1)
-        return Step(event, *step(state, event))
+        taken = Step(event, *step(state, event))
+        self._spend(1 + len(taken.effects) // _EFFECTS_PER_STEP)
+        return taken
 
     def _spend(self, steps: int) -> None:
         self.steps += steps
