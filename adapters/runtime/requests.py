@@ -55,14 +55,12 @@ async def _start_quietly(session: Session, seed: Data) -> None:
 async def _submit(session: Session, event: Event, follower: Follower | None, seed: Data) -> bool:
     """False if the conversation has to be started first."""
     async with session.lock:
-        if session.dispatcher.closing:
-            raise SetupError("The runtime closed before it stored this. Send it again.")
         # The state may be old. An append finds that out, so it is read first only to say no.
         fresh = False
         if not session.ledger.state.seq or isinstance(event, Start | Retry | Done):
             await session.catch_up()
             fresh = True
-        while True:
+        while not session.dispatcher.closing:
             if not session.ledger.state.seq and isinstance(event, _STARTS_ONE):
                 return False
             needed = event if follower is None else await _needed(session, event, follower, seed)
@@ -74,6 +72,7 @@ async def _submit(session: Session, event: Event, follower: Follower | None, see
             if isinstance(result, Rejected) and (fresh or not await session.catch_up()):
                 raise RejectedError(result.code, result.reason)
             fresh = True
+    raise SetupError("The runtime closed before it stored this. Send it again.")
 
 
 async def _offer(session: Session, event: Event, follower: Follower | None) -> Rejected | bool:
