@@ -58,6 +58,11 @@ def a_kind(value: object) -> str:
     return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
 
 
+def as_name(name: object) -> str:
+    """`str` would give "Step.PAY" for a member of an enum of strings, and not its value."""
+    return str.__str__(name) if isinstance(name, str) else str(name)
+
+
 async def settled(result: Any) -> Any:
     """What a function gave, whether it was sync or async."""
     return await result if inspect.isawaitable(result) else result

@@ -10,7 +10,7 @@ from msgspec import NODEFAULT, Struct
 from msgspec.structs import FieldInfo
 
 from turnstep.adapters.authoring.data import Unstorable, as_json
-from turnstep.kernel.conditions import Condition
+from turnstep.kernel.conditions import Condition, Has
 
 S = TypeVar("S", bound=Struct)
 
@@ -41,8 +41,14 @@ def checked(part: S, owner: str, faults: list[str]) -> S:
             wrong = f"{owner} has {field.name}={_shown(value)}. Give {_wanted(field.type)}."
             faults.append(str(error) if isinstance(error, Unstorable) else wrong)
             if field.default is NODEFAULT and field.default_factory is NODEFAULT:
-                values[field.name] = _shown(value) if field.type is str else 0
+                values[field.name] = _stand_in(value, field.type)
     return type(part)(**values)
+
+
+def _stand_in(value: object, kind: Any) -> object:
+    if Has in _options(kind):
+        return Has("")
+    return _shown(value) if kind is str else 0
 
 
 @cache

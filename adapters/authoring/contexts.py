@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from turnstep.adapters.authoring.blocks import ContextSlot
+from turnstep.adapters.authoring.callbacks import as_name
 from turnstep.adapters.authoring.lowering import Block
 from turnstep.adapters.errors import FlowError
 from turnstep.effects import AssembledPrompt, BlockChange, Deactivate, Fill
@@ -118,7 +119,7 @@ class TurnContext(_Context):
 
     def fill_slot(self, name: str, content: str) -> None:
         """Give every `ContextSlot` of this name its text, until it is filled again."""
-        self._scene.changes.append(Fill(str(name), str(content)))
+        self._scene.changes.append(Fill(as_name(name), str(content)))
 
     def transition(self, phase_name: str) -> None:
         """Move to a phase once this code has returned. The last call wins."""

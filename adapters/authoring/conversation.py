@@ -7,11 +7,13 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
-from turnstep.adapters.authoring.callbacks import Function, a_kind
+from turnstep.adapters.authoring.callbacks import Function, a_kind, as_name
 from turnstep.adapters.authoring.classes import Blueprint, copy_of
 from turnstep.adapters.authoring.declarations import Mode
+from turnstep.adapters.authoring.hosted import hosting
 from turnstep.adapters.authoring.lowering import Block
 from turnstep.adapters.authoring.program import Authored, Bound, Program, choose_start, program_of
+from turnstep.adapters.authoring.readings import Reading
 from turnstep.adapters.authoring.standalone import Session
 from turnstep.adapters.errors import FlowError, RejectedError
 from turnstep.effects import AssembledPrompt, Model
@@ -24,6 +26,7 @@ class _FlowClass(ABCMeta):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         flow = super().__call__(*args, **kwargs)
+        flow._is_made = True
         if flow._blueprint.has_initial:  # A base class may leave that to its subclasses.
             flow._blueprint.plan(flow)
         return flow
@@ -63,6 +66,7 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
     renamed: Mapping[str, str] = {}
 
     _blueprint: ClassVar[Blueprint]
+    _is_made = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -75,50 +79,59 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
     @property
     def current_phase(self) -> str | None:
         """None before the start."""
+        if scene := hosting(self):
+            return scene.phase
         point = self._own_session.point
         return None if point is None else point.state.phase
 
-    @property
+    @Reading
     def turn(self) -> int:
-        return self._own_session.turn
+        return (hosting(self) or self._own_session).turn
 
-    @property
+    @Reading
     def state(self) -> dict[str, Any]:
         """The dict that handlers get as `ctx.state`."""
+        if scene := hosting(self):
+            return scene.data()
         self._own_session.touch()
         return self._own_session.data
 
-    @property
+    @Reading
     def history(self) -> list[dict[str, str]]:
         """A copy of all that was said, as {"role", "content"}."""
-        return self._own_session.history()
+        return self._history
 
-    _history = history
+    @property
+    def _history(self) -> list[dict[str, str]]:
+        return (hosting(self) or self._own_session).history()
 
     async def start(self, user_message: str | None = None) -> AssembledPrompt:
-        """Enter the initial phase, as turn 0."""
-        said = () if user_message is None else (("user", _text(user_message)),)
-        return await self._take(Start(text=user_message, prompt_only=True), said)
+        """Enter the initial phase, as turn 0. A second call goes back there and forgets nothing."""
+        said = () if user_message in (None, "") else (("user", _text(user_message)),)
+        return await self._take(Start(text=user_message), said)
 
     async def next_turn(
         self, user_message: str, assistant_message: str = "", transition_to: str | None = None
     ) -> AssembledPrompt:
         """Count a turn, record the messages, and run the phase's handler.
 
-        With `transition_to`, that phase is entered and its handler runs instead.
+        With `transition_to`, that phase is entered and its handler runs instead. Without it, a
+        flow that has not started stays in no phase, and its prompt is the base blocks.
         """
         said = [("user", _text(user_message))]
         if assistant_message:
             said.append(("assistant", _text(assistant_message)))
-        target = None if transition_to is None else str(transition_to)
+        target = None if transition_to is None else as_name(transition_to)
         return await self._take(UserSaid(user_message, None, target, assistant_message or ""), said)
 
     async def transition(self, phase_name: str) -> AssembledPrompt:
         """Move to a phase and run its handler, without counting a turn."""
-        return await self._take(Goto(str(phase_name)), ())
+        return await self._take(Goto(as_name(phase_name)), ())
 
     def get_prompt(self) -> AssembledPrompt:
         """The prompt as it stands. It runs no handler."""
+        if scene := hosting(self):
+            return scene.prompt()
         session = self._own_session
         return session.prompt(self, self._up_to_date(session))
 
@@ -137,7 +150,7 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
         self, event: Start | UserSaid | Goto, said: Sequence[tuple[str, str]]
     ) -> AssembledPrompt:
         session, caller = self._own_session, asyncio.current_task()
-        if caller is session.caller and caller is not None:
+        if (caller is session.caller and caller is not None) or hosting(self):
             raise RejectedError(
                 "busy",
                 "A handler cannot call its own flow, which waits for it. Use ctx.transition().",
@@ -145,22 +158,22 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
         await session.lock.acquire()
         session.caller = caller
         try:
-            if not self._up_to_date(session).seq:
-                event = await self._opening(session, event)
-            elif isinstance(event, Start):
-                raise RejectedError("already_started", "The flow has started. Call reset() first.")
+            started = bool(self._up_to_date(session).seq)
+            if isinstance(event, Start):
+                first = await self._first_phase(session)
+                event = Goto(first) if started else session.opening(first, event.text)
+            elif not started and isinstance(event, Goto):
+                event = session.opening(event.phase)
+            elif not started and isinstance(event, UserSaid):
+                return await session.take_early(self, event, said)
             return await session.take(self, event, said)
         finally:
             session.caller = session.undo = None
             session.lock.release()
 
-    async def _opening(self, session: Session, event: Start | UserSaid | Goto) -> Start:
-        if isinstance(event, UserSaid):
-            raise RejectedError("not_started", "The flow has not started. Await start() first.")
-        if isinstance(event, Goto):
-            return Start(event.phase, nonce=session.nonce, prompt_only=True)
+    async def _first_phase(self, session: Session) -> str:
         chosen = await choose_start(Bound(session.plan.compiled, self), dict(session.data), None)
-        return Start(chosen, event.text, nonce=session.nonce, prompt_only=True)
+        return chosen or session.plan.spec.initial
 
     def _up_to_date(self, session: Session) -> State:
         """The kernel's state, under a spec that has the base blocks and the budget of now."""

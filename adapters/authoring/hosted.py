@@ -1,6 +1,7 @@
 """A conversation as the author's code sees it under a host: private copies of a kernel state."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -143,6 +144,15 @@ class HostedScene:
 
     def _block_changes(self) -> tuple[BlockChange, ...]:
         return tuple([_storable(change, self.render) for change in self.changes])
+
+
+running: ContextVar[HostedScene | None] = ContextVar("running", default=None)
+
+
+def hosting(flow: object) -> HostedScene | None:
+    """The scene in which a host is running this instance's code now, if one is."""
+    scene = running.get()
+    return scene if scene is not None and scene.site.flow is flow else None
 
 
 def _storable(change: BlockChange, render: Callable[[list[str]], dict[str, str]]) -> BlockChange:

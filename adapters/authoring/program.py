@@ -10,10 +10,10 @@ from turnstep.adapters.authoring.callbacks import Function, a_kind, off_loop, se
 from turnstep.adapters.authoring.compiler import Compiled
 from turnstep.adapters.authoring.contexts import ToolContext, TurnContext
 from turnstep.adapters.authoring.data import encodable, private_copy
-from turnstep.adapters.authoring.hosted import HostedScene, Site
+from turnstep.adapters.authoring.hosted import HostedScene, Site, running
 from turnstep.adapters.authoring.signatures import BadArguments
 from turnstep.adapters.authoring.teams import qualified
-from turnstep.adapters.authoring.tools import Tool, tool
+from turnstep.adapters.authoring.tools import Tool, refuse_outcome, tool
 from turnstep.adapters.errors import FlowError
 from turnstep.effects import (
     CodeTask,
@@ -177,6 +177,13 @@ class Code:
 
     async def _perform(self, task: CodeTask, state: State) -> EffectResult:
         scene = HostedScene(state, task.phase, self._site(task), self._conversation_id, self._deps)
+        token = running.set(scene)
+        try:
+            return await self._perform_in(scene, task)
+        finally:
+            running.reset(token)
+
+    async def _perform_in(self, scene: HostedScene, task: CodeTask) -> EffectResult:
         match task:
             case RunHandler():
                 return await _run_handler(task, scene)
@@ -221,16 +228,18 @@ async def _run_handler(task: RunHandler, scene: HostedScene) -> EffectResult:
     scene.role = task.role
     arguments = (scene.site.flow, TurnContext(scene), task.reply, task.calls)
     if task.timeout is None:
-        await settled(hook(*arguments))
+        returned = await settled(hook(*arguments))
     else:  # On the loop, nothing could cut a sync handler short.
-        await off_loop(hook.function, lambda: hook(*arguments))
+        returned = await off_loop(hook.function, lambda: hook(*arguments))
+    refuse_outcome(returned)
     return scene.as_changes()
 
 
 async def _run_action(task: RunAction, scene: HostedScene) -> EffectResult:
     action = _found(scene.site.code.actions, task.name, task)
     scene.role, scene.key = "action", task.key
-    await off_loop(action.function, lambda: action(scene.site.flow, TurnContext(scene)))
+    ctx = TurnContext(scene)
+    refuse_outcome(await off_loop(action.function, lambda: action(scene.site.flow, ctx)))
     return scene.as_changes()
 
 

@@ -15,6 +15,7 @@ from turnstep.adapters.authoring.hosted import block_context
 from turnstep.adapters.authoring.livedata import Undo, projected
 from turnstep.adapters.authoring.lowering import Block, Lowering, Renderer, render_code
 from turnstep.adapters.authoring.memo import Memo, Point, Stepper
+from turnstep.adapters.authoring.tools import refuse_outcome
 from turnstep.adapters.errors import FlowError, RejectedError, TurnError
 from turnstep.effects import (
     Activate,
@@ -32,7 +33,17 @@ from turnstep.effects import (
     Say,
     TurnFailed,
 )
-from turnstep.kernel import Done, Event, FlowSpec, Memory, State, initial_state, queries
+from turnstep.kernel import (
+    Done,
+    Event,
+    FlowSpec,
+    Memory,
+    Start,
+    State,
+    UserSaid,
+    initial_state,
+    queries,
+)
 from turnstep.kernel.conditions import comparisons
 from turnstep.kernel.prompt import changed, code_refs
 from turnstep.kernel.validation import unknown_phase
@@ -94,13 +105,29 @@ class Session:
         if self.undo is None and self.caller is not None:
             self.undo = Undo(self.data, self.locals)
 
+    def opening(self, phase: str, text: str | None = None) -> Start:
+        return Start(phase, text, nonce=self.nonce, prompt_only=True)
+
+    async def take_early(
+        self, flow: object, event: UserSaid, said: Iterable[tuple[str, str]]
+    ) -> AssembledPrompt:
+        """A turn before the start, which the kernel neither takes nor counts."""
+        target = event.transition_to
+        opening = None if target is None else self.opening(target, event.text)
+        return await self.take(flow, opening, said, extra_turns=1)
+
     async def take(
-        self, flow: object, event: Event, said: Iterable[tuple[str, str]]
+        self,
+        flow: object,
+        event: Event | None,
+        said: Iterable[tuple[str, str]],
+        extra_turns: int = 0,
     ) -> AssembledPrompt:
         """Run the event's turn up to its prompt, or else raise and leave all as it was."""
         point, turn, renderers, length = self.point, self.turn, self.renderers, len(self.said)
         assert point is not None
         self.said += said
+        self.turn += extra_turns
         try:
             return await self._run(flow, self._with_data(point), event)
         except BaseException:
@@ -143,7 +170,7 @@ class Session:
                     raise RejectedError(effect.code, effect.reason)
                 elif type(effect) is TurnFailed or type(effect) is Mishap:
                     raise TurnError(effect.problem)
-        self.point = stepper.at_rest(point)
+        self.point = stepper.at_rest(point) if point.state.seq else point
         return self.prompt(flow, point.state) if prompt is None else prompt
 
     async def _call(self, flow: object, state: State, task: RunHandler | RunAction) -> Changes:
@@ -152,12 +179,13 @@ class Session:
         if isinstance(task, RunAction):
             action, scene.key = code.actions[task.name], task.key
             async with asyncio.timeout(task.timeout):
-                await off_loop(action.function, lambda: action(flow, ctx))
+                refuse_outcome(await off_loop(action.function, lambda: action(flow, ctx)))
         elif task.timeout is not None:
             async with asyncio.timeout(task.timeout):
-                await settled(code.hooks[task.role](flow, ctx, task.reply, task.calls))
+                result = code.hooks[task.role](flow, ctx, task.reply, task.calls)
+                refuse_outcome(await settled(result))
         elif (result := code.hooks[task.role](flow, ctx, task.reply, task.calls)) is not None:
-            await settled(result)
+            refuse_outcome(await settled(result))
         if (keys := self.plan.keys) == ():
             if not scene.changes and scene.target is None:
                 return _NOTHING

@@ -55,6 +55,15 @@ def back(result: object = None, *, state: Mapping[str, Any] | None = None) -> Ou
     return Outcome(result, state, back=True)
 
 
+def refuse_outcome(returned: object) -> None:
+    """Raises if a handler, hook or action gave an `Outcome`, which nothing would act on."""
+    if isinstance(returned, Outcome):
+        raise FlowError(
+            "Only a tool may return go(), stay() or back(). Elsewhere, change ctx.state, and "
+            "move with ctx.transition()."
+        )
+
+
 class ToolOptions(TypedDict, total=False):
     name: str
     description: str

@@ -308,3 +308,38 @@ async def test_each_conversation_has_its_own_instance(flow):
         await host.send("Hi", call("note", text="tea"))
         assert host.system == f"started,{id},{id},tea"
     assert getattr(flow, "notes", []) == []
+
+
+async def test_under_a_host_self_reads_the_conversation_as_ctx_does():
+    class Desk(ConversationFlow):
+        @tool
+        def note(self):
+            self.state["noted_in"] = self.current_phase
+
+        @phase("a", "In a.", initial=True, tools=[note])
+        def a(self):
+            self.state["seen"] = [self.turn, self.history, self.get_prompt().text]
+
+    host = await Host(Desk).start()
+    await host.send("Hi", call("note"))
+    seen = [1, [{"role": "user", "content": "Hi"}], "In a."]
+    assert host.state.data == {"seen": seen, "noted_in": "a"}
+
+
+async def test_under_a_host_a_handler_cannot_drive_its_own_flow():
+    class Desk(ConversationFlow):
+        @phase("a", initial=True)
+        async def a(self):
+            await self.transition("b")
+
+        @phase("b")
+        def b(self): ...
+
+    assert "ctx.transition()" in (await Host(Desk).start()).problems[0].message
+
+
+@pytest.mark.parametrize(
+    "options", [{"handler": lambda: go("b")}, {"actions": [Action(lambda: stay(state={"n": 1}))]}]
+)
+async def test_only_a_tool_may_return_an_outcome(options):
+    assert "Only a tool" in (await Host(one_phase(**options)).start()).problems[0].message

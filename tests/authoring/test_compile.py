@@ -16,6 +16,7 @@ from turnstep import (
     Equals,
     Flow,
     FlowError,
+    Has,
     Identity,
     Limits,
     Memory,
@@ -284,3 +285,8 @@ def test_a_teams_faults():
     assert "named 'two'" in str(faults_of(lambda: Team([two, two])))
     assert "another" in faults_of(lambda: Team([Team([two])]))[0]
     assert "list of flows" in faults_of(lambda: Team(two))[0]
+
+
+def test_a_condition_joined_to_something_else_is_a_fault():
+    with pytest.raises(FlowError, match=r"right=True\. Give a condition"):
+        Flow("f", [Phase("a")], edges=[Edge("a", "a", when=Has("k") & True)])

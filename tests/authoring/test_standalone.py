@@ -1,6 +1,7 @@
 """A ConversationFlow on its own, where the host calls the model."""
 
 import asyncio
+import enum
 import random
 from collections import defaultdict
 
@@ -11,6 +12,7 @@ from turnstep import (
     ContextSlot,
     ConversationFlow,
     Edge,
+    FlowError,
     Has,
     Identity,
     Limits,
@@ -21,6 +23,7 @@ from turnstep import (
     StateBlock,
     Template,
     TurnError,
+    go,
     phase,
 )
 from turnstep.adapters.authoring import memo
@@ -202,11 +205,8 @@ async def test_after_reply_gets_the_assistants_message():
 
 async def test_wrong_calls_say_what_to_do():
     flow = Library()
-    with pytest.raises(RejectedError, match=r"start\(\) first"):
-        await flow.next_turn("x")
     await flow.start()
     for wrong, advice in [
-        (flow.start, r"reset\(\)"),
         (lambda: flow.transition("serch"), "Unknown phase 'serch'. Did you mean 'search'"),
         (lambda: flow.next_turn("x", transition_to="nowhere"), "Unknown phase"),
         (lambda: flow.next_turn(None), "Give a string"),
@@ -327,3 +327,75 @@ async def test_a_final_phase_gives_its_prompt_and_ends_the_conversation():
     assert (await flow.transition("b")).text == flow.get_prompt().text == "Say goodbye."
     with pytest.raises(RejectedError, match="has ended"):
         await flow.next_turn("x")
+
+
+async def test_turns_before_the_start_are_counted_and_kept_in_no_phase():
+    seen = []
+    flow = flow_of(
+        lambda ctx: seen.append((ctx.turn, len(ctx.history))),
+        a={"prompt": "In a."},
+        base_blocks=[Section("base", lambda block: f"Turn {block.turn}.")],
+    )
+    assert (await flow.next_turn("x", "y")).text == "Turn 1."
+    assert (flow.current_phase, seen) == (None, [])
+    assert (await flow.start()).text == "Turn 1.\n\nIn a."
+    await flow.next_turn("z")
+    assert seen == [(1, 2), (2, 3)]
+
+
+async def test_a_turn_before_the_start_may_name_its_phase():
+    seen = []
+    flow = flow_of(lambda ctx: seen.append("a"), lambda ctx: seen.append(ctx.turn))
+    with pytest.raises(ValueError, match="Unknown phase"):
+        await flow.next_turn("x", transition_to="z")
+    assert (flow.turn, flow.history) == (0, [])
+    await flow.next_turn("x", transition_to="b")
+    await flow.next_turn("y")
+    assert (flow.current_phase, seen) == ("b", [1, 2])
+
+
+async def test_a_second_start_goes_back_to_the_initial_phase_and_forgets_nothing():
+    log = []
+    flow = flow_of(
+        lambda ctx: log.append(("handle", ctx.turn)),
+        lambda ctx: ctx.activate(Section("kept", "Kept.")) or ctx.state.update(n=1),
+        a={"on_enter": lambda: log.append("enter")},
+        b={"on_exit": lambda: log.append("exit"), "prompt": "In b."},
+    )
+    await flow.start("")
+    await flow.next_turn("x", transition_to="b")
+    log.clear()
+    assert (await flow.start("again")).text == "Kept."
+    assert log == ["exit", "enter", ("handle", 1)]
+    assert (flow.current_phase, flow.state) == ("a", {"n": 1})
+    assert [each["content"] for each in flow.history] == ["x", "again"]
+
+
+async def test_an_enum_of_strings_names_phases_and_slots():
+    name = enum.Enum("Name", {"A": "a", "B": "b"}, type=str)
+    flow = flow_of(lambda ctx: ctx.fill_slot(name.A, "Filled."), base_blocks=[ContextSlot(name.A)])
+    assert (await flow.start()).text == "Filled."
+    await flow.transition(name.B)
+    assert flow.current_phase == "b"
+    await flow.next_turn("x", transition_to=name.A)
+    assert flow.current_phase == "a"
+
+
+async def test_a_subclass_may_take_state_history_and_turn_for_its_own():
+    class Shipping(Library):
+        def __init__(self):
+            self.state, self.history, self.turn = "Ohio", [], 7
+
+    flow = Shipping()
+    await flow.start()
+    await flow.next_turn("x")
+    flow.turn += 1
+    assert (flow.state, flow.history, flow.turn, len(flow._history)) == ("Ohio", [], 8, 1)
+    with pytest.raises(AttributeError, match=r"flow\.state\.update"):
+        Library().state = {"regular": True}
+
+
+@pytest.mark.parametrize("timeout", [None, 5])
+async def test_a_handler_that_returns_go_is_told_what_to_write(timeout):
+    with pytest.raises(FlowError, match=r"ctx\.transition"):
+        await flow_of(lambda ctx: go("b"), a={"timeout": timeout}).start()
