@@ -14,7 +14,10 @@ from benchmarks.workload import CYCLE, Turn
 
 TURNS = 1_000
 SHORT, LONG = 100, 10_000
-ROUNDS = 45
+ROUNDS = 21
+RESUMPTIONS = 45
+# With `normal` only a checkpoint waits for the disk, so a batch must be long enough to have one.
+BATCHES = {"full": CYCLE, "normal": 25 * CYCLE}
 
 
 class WithIds(ours.OnSqlite):
@@ -32,7 +35,7 @@ class WithIds(ours.OnSqlite):
 async def measure() -> Section:
     figures, rows = [], []
     with scratch() as folder:
-        for synchronous in ("full", "normal"):
+        for synchronous in BATCHES:
             own, floor = await _turn_times(folder, synchronous)
             what = f"stored turn, `synchronous={synchronous}`"
             figures.append(
@@ -46,7 +49,7 @@ async def measure() -> Section:
             size = await stored_bytes(kind, folder / f"{kind.__name__}.db", TURNS)
             figures.append(Figure(f"{TURNS:,} turns, {what}", size / 1000, "at most", 1000, " kB"))
         samplers = {turns: await resuming(folder / f"{turns}.db", turns) for turns in (SHORT, LONG)}
-        times = await interleave(samplers, ROUNDS)
+        times = await interleave(samplers, RESUMPTIONS)
     measure = f"resuming: time at {LONG:,} turns over time at {SHORT}"
     figures.append(Figure(measure, ratio(times[LONG], times[SHORT]), "at most", 1.5))
     rows += [(f"resuming at {turns:,} turns", duration(each)) for turns, each in times.items()]
@@ -90,6 +93,6 @@ async def _turn_times(folder: Path, synchronous: str) -> tuple[list[float], list
         for contender in (own, floor):
             driver = await Driver.start(contender)
             await driver.advance_to(TURNS)  # A commit is dearer until the log has stopped growing.
-            samplers[contender] = partial(driver.take, CYCLE, perf_counter)
+            samplers[contender] = partial(driver.take, BATCHES[synchronous], perf_counter)
         times = await interleave(samplers, ROUNDS)
     return times[own], times[floor]
