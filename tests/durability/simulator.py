@@ -134,7 +134,7 @@ class Simulation:
             await asyncio.gather(*[self._ask(label, _decide, approval.id, approve) for _ in clicks])
 
     async def _ask(self, label, request, *arguments):
-        """The reply, the model's failure, or None. An impatient caller hangs up, which cancels the request."""
+        """The reply, the model's failure, or None. An impatient caller cancels the request."""
         worker = self._worker()
         patience = self.dice.random() if self.world.happens("hang-up", 3) else None
         self._note(f"> {label}")
