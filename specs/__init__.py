@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from turnstep.specs.checker import check as check
     from turnstep.specs.checker.regression import assert_mended as assert_mended
     from turnstep.specs.flow_testing import flow_machine as flow_machine
+    from turnstep.specs.machine import KernelMachine as KernelMachine
     from turnstep.specs.model_contract import ModelContract as ModelContract
     from turnstep.specs.rules import at_most_once as at_most_once
     from turnstep.specs.rules import comes_before as comes_before
@@ -22,13 +23,16 @@ if TYPE_CHECKING:
     from turnstep.specs.rules import only_after as only_after
     from turnstep.specs.scripted import ScriptedModel as ScriptedModel
     from turnstep.specs.scripted import call as call
+    from turnstep.specs.store_contract import StoreContract as StoreContract
 
 # Each public name, and the module that defines it.
 _HOMES = {
     "Finding": "checker",
+    "KernelMachine": "machine",
     "ModelContract": "model_contract",
     "Report": "checker",
     "ScriptedModel": "scripted",
+    "StoreContract": "store_contract",
     "assert_mended": "checker.regression",
     "at_most_once": "rules",
     "call": "scripted",

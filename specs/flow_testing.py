@@ -47,7 +47,8 @@ from turnstep.kernel import (
 from turnstep.specs.checker import Finding, advice
 from turnstep.specs.checker.checking import KERNEL, KERNEL_FIX
 from turnstep.specs.checker.choices import WORDS
-from turnstep.specs.invariants import Observed, violations
+from turnstep.specs.invariants.audit import violations
+from turnstep.specs.invariants.observed import Observed
 from turnstep.specs.rulebook import Judge, Rulebook
 from turnstep.specs.rules import Rule
 

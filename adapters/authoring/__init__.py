@@ -3,6 +3,6 @@
 Authors import from `turnstep`. These are the names that a host needs.
 """
 
-from turnstep.adapters.authoring.program import Authored, Code, Program, program_of
+from turnstep.adapters.authoring.program import Code, Program, program_of
 
-__all__ = ["Authored", "Code", "Program", "program_of"]
+__all__ = ["Code", "Program", "program_of"]

@@ -69,7 +69,7 @@ class Prompt(Generic[P]):
 
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
         """The reply: text, or a value of the function's return type. Raises `TurnError`."""
-        from turnstep.adapters.models import Models
+        from turnstep.adapters.models.calling import Models
 
         request, models = self.request(*args, **kwargs), Models(self.model)
         try:

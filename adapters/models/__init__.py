@@ -1,8 +1,6 @@
-"""Language models: the providers' adapters, and the one policy for calling them."""
+"""Language models: the providers' adapters. `calling` holds the one policy for calling them."""
 
-from turnstep.adapters.models.calling import Models
 from turnstep.adapters.models.local import LocalModel
-from turnstep.adapters.models.names import missing_key
 from turnstep.adapters.models.providers import (
     AnthropicModel,
     GeminiModel,
@@ -15,9 +13,7 @@ __all__ = [
     "AnthropicModel",
     "GeminiModel",
     "LocalModel",
-    "Models",
     "OllamaModel",
     "OpenAIChatModel",
     "OpenAIModel",
-    "missing_key",
 ]

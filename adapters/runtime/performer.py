@@ -12,7 +12,7 @@ from returns.result import Failure
 
 from turnstep.adapters.authoring.callbacks import settled
 from turnstep.adapters.authoring.program import Code
-from turnstep.adapters.models import Models
+from turnstep.adapters.models.calling import Models
 from turnstep.adapters.runtime.observers import Observer
 from turnstep.effects import (
     AskApproval,

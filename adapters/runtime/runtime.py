@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from turnstep.adapters.authoring.program import program_of
 from turnstep.adapters.errors import SetupError, StoreError
-from turnstep.adapters.models import Models
+from turnstep.adapters.models.calling import Models
 from turnstep.adapters.runtime.archive import Archive
 from turnstep.adapters.runtime.background import BackgroundLoop
 from turnstep.adapters.runtime.conversation import Conversation

@@ -12,6 +12,8 @@ from turnstep.adapters.stores.postgres_database import parse_url
 from turnstep.adapters.stores.postgres_runner import Runner
 from turnstep.effects import Append, Listing, Page, Receipt, Snapshot
 
+__all__ = ["PostgresStore"]
+
 
 class PostgresStore:
     """Journals in the database at `url`, in tables whose names start with `turnstep_`.

@@ -23,6 +23,8 @@ from turnstep.adapters.stores.sqlite_file import SEQ_BITS, connect
 from turnstep.adapters.stores.sqlite_runner import Runner
 from turnstep.effects import Append, Listing, Page, Receipt, Snapshot
 
+__all__ = ["SqliteStore"]
+
 LOCK_TIMEOUT_SECONDS = 30.0
 # Short, because this store's other calls queue behind an erase that waits for a reader to finish.
 READER_TIMEOUT_SECONDS = 3.0

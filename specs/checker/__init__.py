@@ -5,7 +5,7 @@
 plays each through the kernel again, so that a finding is a conversation that really runs.
 """
 
-from turnstep.specs.checker.checking import BUDGET, check
+from turnstep.specs.checker.checking import check
 from turnstep.specs.checker.report import Finding, Report
 
-__all__ = ["BUDGET", "Finding", "Report", "check"]
+__all__ = ["Finding", "Report", "check"]

@@ -14,7 +14,8 @@ from turnstep.specs.checker.abstraction import Abstraction
 from turnstep.specs.checker.choices import Choice, choices
 from turnstep.specs.checker.survey import Survey
 from turnstep.specs.checker.values import UNKNOWN, assigned
-from turnstep.specs.invariants import Observed, Violation, violations
+from turnstep.specs.invariants.audit import violations
+from turnstep.specs.invariants.observed import Observed, Violation
 from turnstep.specs.rulebook import Bits
 from turnstep.specs.rules import Watch
 

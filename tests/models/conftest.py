@@ -1,7 +1,8 @@
 import pytest
 
 from tests.models.strict_server import StrictServer
-from turnstep.adapters.models import Models, calling
+from turnstep.adapters.models import calling
+from turnstep.adapters.models.calling import Models
 
 
 @pytest.fixture(autouse=True)

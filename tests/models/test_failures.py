@@ -10,7 +10,8 @@ from returns.result import Failure, Success
 
 from tests.models.samples import CHAT, GEMINI, HELLO, MESSAGES, PROTOCOLS, RESPONSES
 from tests.models.strict_server import KEY, Raw
-from turnstep.adapters.models import Models, calling
+from turnstep.adapters.models import calling
+from turnstep.adapters.models.calling import Models
 from turnstep.adapters.models.failures import Complaint
 from turnstep.effects import Model, ModelReply, Problem
 

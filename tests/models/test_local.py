@@ -10,7 +10,8 @@ import pytest
 from tests.models.samples import HELLO, WITH_TOOLS, user
 from tests.models.weights import require_weights
 from turnstep.adapters.errors import SetupError
-from turnstep.adapters.models import LocalModel, Models, local, local_files
+from turnstep.adapters.models import LocalModel, local, local_files
+from turnstep.adapters.models.calling import Models
 from turnstep.effects import Model, Request
 from turnstep.specs.model_contract import ModelContract
 

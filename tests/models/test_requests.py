@@ -22,7 +22,7 @@ from tests.models.samples import (
     user,
 )
 from tests.models.strict_server import Raw, Reply, call
-from turnstep.adapters.models import Models
+from turnstep.adapters.models.calling import Models
 from turnstep.effects import Message, Model, Opaque, Request, Text, ToolCall, ToolResult
 
 MARK = {"cache_control": {"type": "ephemeral"}}

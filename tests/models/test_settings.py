@@ -9,7 +9,9 @@ import pytest
 from tests.models.samples import CHAT, HELLO, MESSAGES, PROTOCOLS, RESPONSES
 from tests.models.strict_server import KEY
 from turnstep.adapters.errors import SetupError
-from turnstep.adapters.models import AnthropicModel, Models, OpenAIChatModel, missing_key
+from turnstep.adapters.models import AnthropicModel, OpenAIChatModel
+from turnstep.adapters.models.calling import Models
+from turnstep.adapters.models.names import missing_key
 from turnstep.effects import Model
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.models.samples import CHAT, GEMINI, HELLO, MESSAGES, PROTOCOLS, RESPONSES, WITH_TOOLS
 from tests.models.strict_server import Raw, Reply, call, events
-from turnstep.adapters.models import Models
+from turnstep.adapters.models.calling import Models
 from turnstep.effects import Model, Opaque, ToolCall
 
 AWKWARD = "é 中 🙂 a\u2028b\u2029c\u0085d\r\ndata: [DONE]"

@@ -40,7 +40,7 @@ from turnstep.kernel import (
     step,
 )
 from turnstep.specs import call
-from turnstep.specs.invariants import (
+from turnstep.specs.invariants.audit import (
     MONITORS,
     REDUCER_INVARIANTS,
     STEP_INVARIANTS,

@@ -17,7 +17,7 @@ from turnstep.adapters.hosts.calling import models_for, storable
 from turnstep.adapters.hosts.temporal import wire
 from turnstep.adapters.hosts.temporal.wire import Inquiry, Introduction, Job, pack, unpack
 from turnstep.adapters.hosts.temporal.workflow import ConversationWorkflow
-from turnstep.adapters.models import Models
+from turnstep.adapters.models.calling import Models
 from turnstep.adapters.runtime.performer import Performer, unstorable
 from turnstep.effects import Model, ModelAdapter, Rejected
 from turnstep.kernel import initial_state

@@ -15,7 +15,7 @@ from turnstep.adapters.errors import FlowError
 from turnstep.cli.errors import InputError, explain
 
 if TYPE_CHECKING:
-    from turnstep.adapters.authoring import Authored, Program
+    from turnstep.adapters.authoring.program import Authored, Program
 
 BUNDLED = ("support", "assistant", "hotel", "booking", "helpdesk", "refund")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnstep.adapters.models import missing_key
+from turnstep.adapters.models.names import missing_key
 from turnstep.effects import Model
 from turnstep.kernel import FlowSpec
 
