@@ -1,6 +1,7 @@
 """Run the benchmarks. With no part named, run them all and write docs/benchmarks.md."""
 
 import argparse
+import os
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -8,6 +9,15 @@ from multiprocessing import get_context
 
 from benchmarks import page
 from benchmarks.parts import PARTS, measure
+
+# The peers read these as each part's process imports them. Nothing may leave the machine.
+NO_TELEMETRY = {
+    "LANGCHAIN_TRACING_V2": "false",
+    "LANGSMITH_TRACING": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "OTEL_SDK_DISABLED": "true",
+    "PYDANTIC_AI_NO_BANNER": "1",
+}
 
 
 def main() -> None:
@@ -17,6 +27,7 @@ def main() -> None:
     chosen = parser.parse_args().parts
     if unknown := [name for name in chosen if name not in known]:
         parser.error(f"There is no part {unknown[0]!r}. Choose from {', '.join(known)}.")
+    os.environ.update(NO_TELEMETRY)
     sections = {}
     for name in chosen or PARTS:
         began = time.monotonic()
