@@ -33,15 +33,15 @@ def check(
 
     Your own rules are read from RULES, beside the flow.
     """
-    from turnstep.specs import checker
+    from turnstep.specs.checker import checking
 
     if emit_test is not None and emit_test.exists():
         raise InputError(f"{emit_test} is there already. Delete it, or give another name.")
-    loaded, budget = load_flow(flow), budget or checker.BUDGET
+    loaded, budget = load_flow(flow), budget or checking.BUDGET
     rules = getattr(loaded.module, "RULES", ())
     try:
         with redirect_stdout(sys.stderr):  # What a predicate prints is no part of the result.
-            report = checker.check(loaded.program, rules, budget=budget, on_progress=_progress)
+            report = checking.check(loaded.program, rules, budget=budget, on_progress=_progress)
     finally:
         _show_status("")
     if as_json:
