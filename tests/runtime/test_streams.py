@@ -1,0 +1,170 @@
+"""A turn's updates, and readers who leave early."""
+
+import asyncio
+
+import pytest
+
+from tests.durability.virtual import virtual
+from tests.runtime.shop import OUTAGE, Typist, Worker, begun, results, said, slowly
+from turnstep import Entered, Reply, TextDelta, ToolCall, ToolResult, TurnError
+from turnstep.effects import Decision
+from turnstep.kernel import Done
+from turnstep.specs import ScriptedModel, call
+
+
+async def read(stream):
+    """The joined deltas, and the reply that they led to."""
+    *updates, reply = [update async for update in stream]
+    assert isinstance(reply, Reply)
+    return "".join(update.text for update in updates if isinstance(update, TextDelta)), reply
+
+
+@virtual
+async def test_updates_come_in_the_order_in_which_things_happened(shop):
+    w = Worker(shop(), ["One moment.", call("pick", item="tea")], "Pay now.")
+    updates = [update async for update in w.chat.stream("Tea")]
+    kinds = [TextDelta, TextDelta, ToolCall, ToolResult, Entered, TextDelta, TextDelta, Reply]
+    assert [type(update) for update in updates] == kinds
+    text = "".join(update.text for update in updates if isinstance(update, TextDelta))
+    assert text == updates[-1].text == "One moment.\n\nPay now."
+
+
+@virtual
+async def test_fixed_text_and_stored_replies_are_streamed_too(shop):
+    w = Worker(shop())
+    for _ in range(2):
+        text, reply = await read(w.chat.stream("Bye", id="m", transition_to="done"))
+        assert text == reply.text == "Goodbye."
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+@virtual
+async def test_a_stream_that_joins_a_turn_late_misses_none_of_its_text(shop, elsewhere):
+    w = Worker(shop(), ["Looking.", call("stock")], "Plenty left.", seconds=5)
+    await begun(w.chat.send("Any?", id="m"))
+    chat = Worker(shop(), beside=w).chat if elsewhere else w.chat
+    text, reply = await read(chat.stream("Any?", id="m"))
+    assert text == reply.text == "Looking.\n\nPlenty left."
+
+
+@virtual
+async def test_a_queued_stream_gets_only_its_own_turn(shop):
+    w = Worker(shop(), model=Typist("First reply.", "Second reply."))
+    first = await begun(read(w.chat.stream("1")))
+    assert (await read(w.chat.stream("2")))[0] == "Second reply."
+    assert (await first)[0] == "First reply."
+
+
+@virtual
+async def test_a_stream_ends_at_an_approval_and_another_follows_the_decision(shop):
+    w = Worker(shop(), ["Charging.", call("charge", cents=5)], "Paid up.")
+    text, parked = await read(w.chat.stream("Pay"))
+    assert text == "Charging."
+    text, reply = await read(w.chat.follow(Done(parked.approvals[0].id, Decision(True))))
+    assert text == reply.text == "Paid up."
+
+
+@virtual
+async def test_a_failed_turn_raises_from_its_stream(shop):
+    with pytest.raises(TurnError, match="provider is down"):
+        await read(Worker(shop(), OUTAGE).chat.stream("Hi"))
+
+
+async def by_break(chat):
+    async for update in chat.stream("Count"):
+        if update == TextDelta("two "):
+            break
+
+
+async def by_aclose(chat):
+    async with chat.stream("Count") as stream:
+        await anext(stream)
+        await anext(stream)
+
+
+@pytest.mark.parametrize("leave", [by_break, by_aclose])
+@pytest.mark.parametrize("model", [Typist, lambda *lines: ScriptedModel(lines)])
+@virtual
+async def test_only_what_was_taken_is_kept_however_quick_the_model(shop, leave, model):
+    w = Worker(shop(), model=model("One two three four.", "Sorry."))
+    await leave(w.chat)
+    await w.chat.send("Stop")
+    assert await said(w.chat) == ["Count", "One two ", "Stop", "Sorry."]
+    assert w.model.requests[1].messages[1].text == "One two "
+
+
+@virtual
+async def test_a_reader_that_is_cancelled_interrupts_its_turn(shop):
+    w = Worker(shop(), model=Typist("One two three four."))
+    reader = await begun(read(w.chat.stream("Count")), 2.5)
+    reader.cancel()
+    await asyncio.sleep(5)
+    assert await said(w.chat) == ["Count", "One two "]
+
+
+@virtual
+async def test_leaving_after_all_the_text_changes_nothing(shop):
+    w = Worker(shop(), "Whole.")
+    async for _ in w.chat.stream("Hi"):
+        before = await w.chat.kernel_state()
+        break
+    assert await w.chat.kernel_state() == before
+
+
+@virtual
+async def test_closing_an_old_stream_leaves_a_later_turn_alone(shop):
+    w = Worker(shop(), "The same.", "The same.")
+    stream = w.chat.stream("1")
+    await anext(stream)
+    await w.chat.send("2")
+    await stream.aclose()
+    assert await said(w.chat) == ["1", "The same.", "2", "The same."]
+
+
+@virtual
+async def test_leaving_while_a_tool_runs_keeps_its_result(shop):
+    w = Worker(shop(), call("ship"), "It is on its way.", seconds=5)
+    async for update in w.chat.stream("Ship"):
+        assert isinstance(update, ToolCall)
+        break
+    assert (await w.chat.send("Well?")).text == "It is on its way."
+    assert await results(w.chat) == ["done: ship"]
+
+
+@virtual
+async def test_turn_end_actions_wait_for_a_slow_reader(shop):
+    w = Worker(shop(), call("pick", item="tea"), "Please pay at the till.")
+    async for update in w.chat.stream("Tea"):
+        await asyncio.sleep(45)
+        assert w.till.log == (["survey"] if isinstance(update, Reply) else [])
+
+
+@virtual
+async def test_a_reply_that_was_left_half_read_runs_no_turn_end_action(shop):
+    w = Worker(shop(), call("pick", item="tea"), "Please pay.")
+    async for update in w.chat.stream("Tea"):
+        if isinstance(update, TextDelta):
+            break
+    assert await said(w.chat) == ["Tea", "Please "]
+    assert w.till.log == []
+
+
+@virtual
+async def test_a_stream_that_nobody_reads_or_closes_does_not_block_the_conversation(shop):
+    w = Worker(shop(), call("pick", item="tea"), "Please pay.", "Still here.")
+    forgotten = w.chat.stream("Tea")
+    await anext(forgotten)
+    assert (await w.chat.send("Hello?")).text == "Still here."
+    assert w.till.log == ["survey"]
+
+
+@virtual
+async def test_the_host_interrupts_with_what_was_heard(shop):
+    w = Worker(shop(), slowly("Never said."), "A long answer.")
+    await w.chat.interrupt()
+    turn = await begun(w.chat.send("1"))
+    await w.chat.interrupt(heard="Well")
+    assert ((await turn).text, (await turn).ending) == ("Well", "interrupted")
+    await w.chat.send("2")
+    await w.chat.interrupt(heard="A long")
+    assert await said(w.chat) == ["1", "Well", "2", "A long"]
