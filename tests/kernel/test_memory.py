@@ -242,6 +242,15 @@ def test_reset_keeps_only_the_current_turn():
     assert chat.view == ["U: u5 | u7", "A: r7", "U: u8"]
 
 
+def test_a_reply_that_a_reset_has_dropped_is_amended_in_the_transcript_alone():
+    chat = Chat("a", phase("b", context="reset"))
+    chat.turn("u1", "A long reply")
+    chat.send(Goto("b"))
+    chat.send(Interrupt("A long"))
+    chat.user("u2")
+    assert (chat.said, chat.view) == (["U: u1", "A: A long", "U: u2"], ["U: u2"])
+
+
 def test_each_overflow_shows_less_until_only_the_turn_is_left():
     chat = Chat()
     for _ in range(64):

@@ -40,6 +40,13 @@ def test_a_summary_is_on_the_users_side_and_folds_in_the_one_before():
     assert chat.view == ["U: (summary) S2 | u3", "A: r3", "U: u4"]
 
 
+def test_the_next_summary_waits_until_the_memory_has_filled_again():
+    chat = summarising(after=8)
+    chat.turns(1, 4)
+    chat.summary("S")
+    assert [chat.turns(n, n)[-1] for n in (5, 6, 7)] == [*["TurnEnded"] * 2, "Summarize main 6..12"]
+
+
 def test_the_summariser_reads_calls_and_results_and_nobody_can_forge_a_line():
     chat = Chat(phase("a", tools=[tool("t")]), phase("b", context="reset_with_summary"), greet=True)
     chat.reply(Opaque("x", 1), "Welcome")
@@ -165,8 +172,9 @@ def test_a_bounded_memory_keeps_its_first_message_beside_the_summary(bound):
     assert chat.view == ["U: u1 | (summary) S | u2", "A: r2", "U: u3"]
 
 
-def test_the_backlog_caps_what_waits_for_a_summary_that_never_comes():
-    chat = summarising(window=4, backlog=4)
+@pytest.mark.parametrize("backlog", [4, 5])
+def test_the_backlog_caps_what_waits_for_a_summary_that_never_comes(backlog):
+    chat = summarising(window=4, backlog=backlog)
     chat.turns(1, 20)
     held = [message.text for message in chat.state.histories["main"].messages]
     assert held == ["u18", "r18", "u19", "r19", "u20", "r20"]
