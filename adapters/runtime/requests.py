@@ -92,7 +92,9 @@ async def _needed(session: Session, event: Event, follower: Follower, seed: Data
     state = session.ledger.state
     if type(event) is UserSaid:
         return event if event.id is None else await _unless_seen(session, event, event.id, follower)
-    if isinstance(event, Start | Retry) and status(state) == "busy":
+    # A quiet start that lost a race waits for the winner's start, but not for a later turn.
+    overtaken = isinstance(event, Start) and event.quiet and state.progress.cause > 1
+    if isinstance(event, Start | Retry) and status(state) == "busy" and not overtaken:
         await _join(session, follower, state.progress.cause)
         return None
     if isinstance(event, Start) and state.seq:

@@ -157,7 +157,7 @@ class Runtime:
                 state = session.ledger.state
                 if state.seq and not has_work(state):  # A guest ended the dead worker's turn.
                     await session.ledger.resign()
-                return state.spec.name == self.spec.name and await session.take_over()
+                return await session.take_over()
         except StoreError as error:
             _log.warning("Conversation %r was not recovered. %s", id, error)
             return False

@@ -89,6 +89,16 @@ async def test_first_messages_that_race_make_one_conversation_and_one_turn(shop)
 
 
 @virtual
+async def test_a_first_message_that_loses_the_race_overlaps_like_any_other(shop):
+    w = Worker(shop(on_overlap="interrupt"), slowly("A", 50), "B")
+    w.store.latency = 1
+    loser = await begun(Worker(shop(on_overlap="interrupt"), beside=w).chat.send("2"))
+    w.store.latency = 0
+    assert (await w.chat.send("1")).ending == "interrupted"
+    assert (await loser).text == "B"
+
+
+@virtual
 async def test_a_repeat_of_a_parked_message_gets_its_latest_outcome(shop, reached):
     w = Worker(shop(), call("charge", cents=5), "Paid.")
     parked = await w.chat.send("Pay", id="m")
