@@ -19,7 +19,7 @@ from turnstep.effects import (
 )
 from turnstep.kernel import queries, turns
 from turnstep.kernel.draft import Draft
-from turnstep.kernel.parts import Limits, PhaseSpec, ToolSpec
+from turnstep.kernel.parts import Limits, ToolSpec
 from turnstep.kernel.places import tool_name
 from turnstep.kernel.state import Call
 from turnstep.kernel.storable import data_fault, exceeds
@@ -102,11 +102,6 @@ def withdraw_approvals(d: Draft) -> None:
         _put(d, _denied(d, _call(d, task.id), "The conversation moved on before a decision."))
 
 
-def once_key(phase: PhaseSpec, name: str) -> str:
-    """A `once` tool is spent in every phase of its flow."""
-    return f"{phase.member}:{name}"
-
-
 def _start(d: Draft, asked: ToolCall, arguments: Data | str, offered: list[str]) -> Call:
     call = Call(asked.id, tool_name(asked.name))
     if asked.name not in offered:
@@ -120,10 +115,9 @@ def _start(d: Draft, asked: ToolCall, arguments: Data | str, offered: list[str])
     if isinstance(required, list) and (missing := [k for k in required if k not in [*arguments]]):
         return replace(call, error=f"Missing arguments: {missing}. Call it again with them.")
     if tool.once:
-        key = once_key(queries.place(d).phase, call.name)
-        if key in d.spent:
+        if call.name in d.spent:
             return replace(call, error=f"{call.name} may run only once, and was already called.")
-        d.spent += (key,)
+        d.spent += (call.name,)
     if not tool.approval:
         return _run(d, call, tool, arguments)
     id = d.next_id()
@@ -154,8 +148,7 @@ def _denied(d: Draft, call: Call, reason: str) -> Call:
 
 def _release(d: Draft, name: str) -> None:
     if _tool(d, name).once:
-        released = once_key(queries.place(d).phase, name)
-        d.spent = tuple([key for key in d.spent if key != released])
+        d.spent = tuple([other for other in d.spent if other != name])
 
 
 def _tool(d: Draft, name: str) -> ToolSpec:

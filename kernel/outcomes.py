@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from turnstep.effects import Changes, Message, Mishap, Problem, ToolOutput, ToolResult
 from turnstep.kernel import queries, transitions
-from turnstep.kernel.data import write
+from turnstep.kernel.data import patched, write
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.parts import Edge, ToolSpec
 from turnstep.kernel.places import Offer
@@ -19,6 +19,8 @@ def gather(d: Draft) -> None:
     """Every write comes before any move, so a guard sees the data that the move takes along."""
     p, here = d.progress, queries.place(d)
     written = [_write(d, call) for call in p.calls]
+    if len(written) > 1:
+        written = [_noting_overwrites(d, call) for call in written]
     results = [_result(d, call) for call in written]
     tokens = here.memory.max_result_tokens
     if here.memory.max_tokens is not None:
@@ -48,6 +50,23 @@ def _write(d: Draft, call: Call) -> Call:
             d, call, f"The tool ran, but its goes_to= does not list {output.go!r}. Add that."
         )
     return call
+
+
+def _noting_overwrites(d: Draft, call: Call) -> Call:
+    """The calls all started from the same data, so a later one may undo this one's work."""
+    if call.output is None:
+        return call
+    bags = ((call.output.state, d.data), (call.output.local, d.locals.get(d.phase or "", {})))
+    lost = [
+        repr(key)
+        for patch, bag in bags
+        for key, value in patched({}, patch).items()
+        if key not in bag or bag[key] != value
+    ]
+    if not lost:
+        return call
+    note = f"A later call in this reply overwrote what this one stored as {', '.join(lost)}."
+    return replace(call, note=_joined(call.note, note))
 
 
 def _targets(tool: ToolSpec, offer: Offer) -> tuple[str, ...]:

@@ -19,7 +19,8 @@ class FlowSpec(Value, frozen=True, dict=True, gc=True):
     """All that the kernel knows of a flow.
 
     `starts_at` lists the phases besides the initial one that the flow's `start_at` may choose.
-    A memory that a phase names and `memories` does not has no bounds.
+    A memory that a phase names and `memories` does not has no bounds. `renamed` maps its
+    phases' old names to their new ones, and `formerly` has its own old names.
     """
 
     name: str
@@ -33,11 +34,17 @@ class FlowSpec(Value, frozen=True, dict=True, gc=True):
     limits: Limits = Limits()
     version: int = 0
     renamed: dict[str, str] = {}
+    formerly: tuple[str, ...] = ()
     rules: int = 1
 
     @property
     def initial(self) -> str:
         return next(phase.name for phase in self.phases if phase.initial)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The flows whose conversations this one may take up."""
+        return (self.name, *self.formerly)
 
     @cached_property
     def memory_named(self) -> dict[str, Memory]:

@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from turnstep.effects import Rejected
 from turnstep.kernel import memory, queries
-from turnstep.kernel.calls import once_key
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import Upgraded
 from turnstep.kernel.history import History
@@ -17,6 +16,13 @@ from turnstep.kernel.validation import faults
 def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
     """Why the conversation cannot go on under `new`."""
     old = state.spec
+    if old.name not in new.names:
+        advice = f"Choose another id, or if the flow was renamed, give it formerly=[{old.name!r}]."
+        return Rejected(
+            "incompatible",
+            f"The conversation is with the flow {old.name!r}, not {new.name!r}. "
+            + ("Send it to a newer worker." if new.name in old.formerly else advice),
+        )
     if (new.version, new.rules) < (old.version, old.rules):
         return Rejected(
             "incompatible",
@@ -29,8 +35,8 @@ def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
     if state.phase is not None and _renamed(new, state.phase) not in new.places:
         return Rejected(
             "incompatible",
-            f"The conversation is in phase {state.phase!r} of flow {old.name!r}, which flow "
-            f"{new.name!r} does not have. Give it renamed={{{state.phase!r}: 'its new name'}}.",
+            f"The conversation is in phase {state.phase!r} of flow {old.name!r}, which the "
+            f"flow no longer has. Give it renamed={{{state.phase!r}: 'its new name'}}.",
         )
     return None
 
@@ -46,7 +52,6 @@ def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
     for task in d.background:
         if task.memory not in new.memory_named or task.memory not in d.histories:
             d.cancel(task)
-    d.spent = _spent(d, new)
     d.spec = new
     d.locals = {name: bag for key, bag in d.locals.items() if (name := _kept(new, key))}
     d.returns = tuple([name for key in d.returns if (name := _kept(new, key))])
@@ -94,17 +99,6 @@ def _histories(d: Draft, new: FlowSpec) -> dict[str, History]:
         if name and gone_or_current and phase.memory in d.histories:
             kept.setdefault(new.places[name].phase.memory, d.histories[phase.memory])
     return kept
-
-
-def _spent(d: Draft, new: FlowSpec) -> tuple[str, ...]:
-    """A `once` tool stays spent when its flow is renamed, or joins a team."""
-    spent = list(d.spent)
-    for phase in d.spec.phases:
-        if name := _kept(new, phase.name):
-            for tool in phase.tools:
-                if once_key(phase, tool.name) in d.spent:
-                    spent.append(once_key(new.places[name].phase, tool.name))
-    return tuple(dict.fromkeys(spent))
 
 
 def _renamed(spec: FlowSpec, name: str) -> str:

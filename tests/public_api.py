@@ -43,7 +43,7 @@ INTERNAL = {
         "nonce prompt_only user_spoke returns blocks fills spent histories latest refusals "
         "unsaid owed queue awaited background progress"
     ),
-    "FlowSpec": "memory_named places",
+    "FlowSpec": "memory_named names places",
     "HostedModel": "check default_url key_variable needs_key prefix sharing url_variable wire",
     "KernelMachine": "audit choose_a_flow something_happens teardown",
     "Program": "members stand_ins",

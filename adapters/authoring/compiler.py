@@ -73,6 +73,7 @@ class _Settings(Value, frozen=True):
     limits: Limits = Limits()
     version: int = 0
     renamed: dict[str, str] = {}
+    formerly: tuple[str, ...] = ()
 
 
 def compile_flow(flow: Declaration, *, in_class: bool = False, live: bool = False) -> Compiled:
@@ -118,6 +119,7 @@ class _Compiler:
             limits=settings.limits,
             version=settings.version,
             renamed=settings.renamed,
+            formerly=settings.formerly,
             rules=RULES,
         )
         if faults := [*self.faults, *validation.faults(spec)]:

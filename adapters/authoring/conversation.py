@@ -64,6 +64,7 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
     limits: Limits = Limits()
     version: int = 0
     renamed: Mapping[str, str] = {}
+    formerly: Collection[str] = ()
 
     _blueprint: ClassVar[Blueprint]
     _is_made = False

@@ -83,3 +83,4 @@ class Declaration:
     limits: Limits = field(default_factory=Limits)
     version: int = 0
     renamed: Mapping[str, str] = field(default_factory=dict)
+    formerly: Collection[str] = ()

@@ -1,6 +1,6 @@
 """The declarative front end: flows, and teams of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from turnstep.adapters.authoring.compiler import compile_flow
@@ -29,6 +29,7 @@ class Flow(Declaration, Authored):
     | on_overlap | what a message does during a turn: "queue", "interrupt" or "reject" |
     | limits | the bounds on a conversation |
     | version, renamed | for deploys: the order of specs, and old phase names mapped to new |
+    | formerly | the flow's own old names, whose conversations it may take up |
     """
 
     def __post_init__(self) -> None:
@@ -45,9 +46,9 @@ class Flow(Declaration, Authored):
 class Team(Authored):
     """Flows that hand one conversation to each other, with its history and data.
 
-    The first flow starts it, and gives the team its name and `greet`. The phases are named
-    "flow.phase". `on_overlap` and `limits` come from whichever flows set them, and `version` is
-    the sum of theirs. An option given here counts in place of all that.
+    The first flow starts it, and gives the team its name, `formerly` and `greet`. The phases are
+    named "flow.phase". `on_overlap` and `limits` come from whichever flows set them, and `version`
+    is the sum of theirs. An option given here counts in place of all that.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Team(Authored):
         limits: Limits | None = None,
         version: int | None = None,
         renamed: Mapping[str, str] | None = None,
+        formerly: Collection[str] | None = None,
     ) -> None:
         if not isinstance(flows, list | tuple) or not flows:
             raise FlowError("A Team takes a list of flows. Write Team([first, second]).")
@@ -73,6 +75,7 @@ class Team(Authored):
             "limits": limits,
             "version": version,
             "renamed": renamed,
+            "formerly": formerly,
         }
         given = {option: value for option, value in options.items() if value is not None}
         spec = join([program.members[""]().compiled for program in programs], given)

@@ -12,6 +12,8 @@ from turnstep.kernel import validation
 from turnstep.kernel.parts import Limits, Memory, PhaseSpec
 from turnstep.kernel.spec import RULES, FlowSpec
 
+_FROM_THE_FIRST = ("name", "formerly", "greet")
+
 
 def qualified(member: str, phase: str) -> str:
     return f"{member}.{phase}" if member else phase
@@ -25,7 +27,7 @@ def join(flows: Sequence[Compiled], options: Mapping[str, Any]) -> FlowSpec:
         if not flow.spec.name.strip()
     ]
     specs = [_as_member(flow, leads=at == 0) for at, flow in enumerate(flows)]
-    settings: dict[str, Any] = {"name": flows[0].spec.name, "greet": specs[0].greet}
+    settings: dict[str, Any] = {key: getattr(specs[0], key) for key in _FROM_THE_FIRST}
     settings["version"] = sum(spec.version for spec in specs)
     for name, default in (("on_overlap", "queue"), ("limits", Limits())):
         chosen = {getattr(spec, name) for spec in specs} - {default}

@@ -71,7 +71,7 @@ async def compare(source: Source, flow: object, *, deps: Any = None) -> Comparis
 async def compare_store(
     store: str | Store, flow: object, *, deps: Any = None
 ) -> AsyncIterator[Comparison]:
-    """`compare` each stored conversation that is of a flow with this one's name, in order of id."""
+    """`compare` each stored conversation that has this flow's name or a former one, by id."""
     program = program_of(flow)
     async with Journals(store) as journals:
         async for listing in journals.list():
@@ -86,7 +86,7 @@ async def _compare_stored(
 ) -> Comparison | None:
     try:
         names = (await journals.header(id)).spec.name, (await journals.state(id)).spec.name
-        if program.spec.name not in names:
+        if set(names).isdisjoint(program.spec.names):
             return None
         return await compare([line async for line in journals.export(id)], program, deps=deps)
     except RejectedError:

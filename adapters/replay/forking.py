@@ -33,12 +33,6 @@ async def fork(
         raise RejectedError(
             "invalid", "Its host called the model by itself, so a Runtime cannot go on with it."
         )
-    if state.spec.name != runtime.spec.name:
-        raise RejectedError(
-            "incompatible",
-            f"The journal is of the flow {state.spec.name!r}, not {runtime.spec.name!r}. "
-            "Fork it with that flow.",
-        )
     if refusal := upgrades.refusal(state, runtime.spec):
         raise RejectedError(refusal.code, refusal.reason)
     # Even an idempotent one must not run again, since the fork gives it another key.

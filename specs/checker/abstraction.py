@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from turnstep.effects import Data, Task
 from turnstep.kernel import State
-from turnstep.kernel.calls import once_key
 from turnstep.kernel.state import IDLE, Call
 from turnstep.specs.checker.survey import Survey
 from turnstep.specs.checker.values import UNKNOWN
@@ -100,7 +99,7 @@ class Abstraction:
 
     def _find_tools_ahead(self, phase: str, returns: tuple[str, ...]) -> frozenset[str]:
         phases = [self._survey.spec.places[n].phase for n in self._phases_ahead(phase, returns)]
-        return frozenset(once_key(each, tool.name) for each in phases for tool in each.tools)
+        return frozenset(tool.name for each in phases for tool in each.tools)
 
 
 def _settled_phase(state: State) -> str | None:

@@ -41,8 +41,8 @@ def fix(rule: Watch | Predicate, trace: Sequence[Step], spec: FlowSpec) -> str:
     if kind == "entered" or rule.set_by is None:
         return f"Close the way {way}, or the one that leads to it."
     if rule.set_by == rule.trigger:
-        team = ", and offer it in only one flow of the team" if len(spec.members) > 1 else ""
-        return f"Give {name} once=True{team}."
+        everywhere = " in every flow of the team" if len(spec.members) > 1 else ""
+        return f"Give {name} once=True{everywhere}."
     return _guard_tool(name, rule.set_by, trace, spec) + (
         f" Or close the way {way}." if way else ""
     )
@@ -62,7 +62,7 @@ def _guard_tool(name: str, earlier: Fact, trace: Sequence[Step], spec: FlowSpec)
     owner, key = marks[0]
     if key in trace[-1].state.data:
         return f"Let nothing but {owner} set {key}."
-    return f"Give {name} when=Has({key!r}), which {owner} sets."
+    return f"Give {name} when=Has({key!r}), and have {owner} set that only on success."
 
 
 def _unmet(condition: Condition) -> str:

@@ -104,3 +104,10 @@ def the_end_is_final(seen: Observed) -> Iterator[str]:
         yield "Ended was not reported exactly when the conversation ended."
     if after.ended and (waiting(after) or after.queue or not seen.phase(after.phase).final):
         yield "The conversation ended with work pending, or in a phase that is not final."
+
+
+def only_its_own_flow_takes_it_up(seen: Observed) -> Iterator[str]:
+    """A conversation passes to another name only if that flow says that it had the old one."""
+    old, new = seen.before.spec, seen.after.spec
+    if old.name != new.name and old.name not in new.formerly:
+        yield f"The conversation passed from flow {old.name!r} to {new.name!r}."

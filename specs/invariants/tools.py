@@ -7,12 +7,14 @@ from turnstep.effects import (
     AskApproval,
     CallModel,
     Cancel,
+    Data,
     Decision,
     Entered,
     ModelReply,
     Problem,
     Recorded,
     RunTool,
+    ToolOutput,
     TurnEnded,
     TurnFailed,
 )
@@ -65,13 +67,29 @@ def no_tool_runs_without_its_approval(seen: Observed) -> Iterator[str]:
             yield f"{run.name} ran without approval."
 
 
+def an_overwritten_write_is_told(seen: Observed) -> Iterator[str]:
+    """Where two calls of one reply give a key different values, the earlier's result says so."""
+    results = {each.call_id: each for message in seen.recorded for each in message.results}
+    latest: Data = {}
+    for call in reversed(seen.before.progress.calls):
+        output = seen.result if seen.answered and call.task == seen.answered.id else call.output
+        result = results.get(call.id)
+        if result is None or not isinstance(output, ToolOutput) or output.state is None:
+            continue
+        if result.is_error or output.state.unset:
+            return  # It is then not plain what was kept.
+        for key, value in output.state.set.items():
+            if latest.setdefault(key, value) != value and repr(key) not in result.content:
+                yield f"{call.name}'s {key!r} was overwritten, and its result does not say so."
+
+
 class OnceTools:
     """A `once` tool is refused while a call of it is open, has succeeded or may have."""
 
     name = "once_tools_run_once"
 
     def __init__(self) -> None:
-        self.holders: dict[tuple[str, str], str] = {}  # by flow and tool, the task that spent it
+        self.holders: dict[str, str] = {}  # by tool, the task that spent it
 
     def __call__(self, seen: Observed) -> Iterator[str]:
         freed = [cancel.id for cancel in seen.new(Cancel)]
@@ -85,11 +103,10 @@ class OnceTools:
         self.holders = {key: id for key, id in self.holders.items() if id not in freed}
         for task in _started(seen):
             if any(tool.once for tool in _declared(seen, task.name)):
-                key = (seen.phase(seen.before.phase).member, task.name)
-                if key in self.holders:
-                    yield f"{task.name} started again, after {self.holders[key]}."
+                if task.name in self.holders:
+                    yield f"{task.name} started again, after {self.holders[task.name]}."
                 if task.id not in freed:
-                    self.holders[key] = task.id
+                    self.holders[task.name] = task.id
 
 
 class TurnLimits:

@@ -76,7 +76,7 @@ def _result(dice: Dice, state: State, task: Task) -> EffectResult:
 
 def _reply(dice: Dice, state: State, task: CallModel) -> ModelReply:
     offered = [tool.name for tool in task.request.tools]
-    calls = dice.pick((1, 1, 1, 2, 2, 3)) if dice.chance(50 if offered else 5) else 0
+    calls = dice.pick((1, 1, 1, 1, 2, 3)) if dice.chance(50 if offered else 5) else 0
     parts: list[Part] = [Opaque("fake", {"thought": state.seq})] if dice.chance(10) else []
     if not dice.chance(70 if calls else 8):
         parts.append(Text(some_text(dice, "reply", state)))
@@ -85,7 +85,7 @@ def _reply(dice: Dice, state: State, task: CallModel) -> ModelReply:
     for _ in range(calls):
         names = offered if offered and not dice.chance(8) else ("look", "next", "no such tool")
         id = dice.pick(("", "call_1", f"c{state.seq}", "not a safe id"))
-        parts.append(ToolCall(id, dice.pick(names), dice.pick(_ARGUMENTS)))
+        parts += [ToolCall(id, dice.pick(names), dice.pick(_ARGUMENTS))] * dice.pick((1, 1, 2))
     return ModelReply(tuple(parts), _stop(dice), dice.pick((None, Usage(12, 3))))
 
 
@@ -109,9 +109,11 @@ def _output(dice: Dice, state: State, task: RunTool) -> ToolOutput:
     declared = next(tool.goes_to for tool in phase.tools if tool.name == task.name)
     targets = [*declared * 6, *(phase.name for phase in state.spec.phases)]
     go = dice.maybe(50 if declared else 10, lambda: dice.pick(targets))
+    # Calls that run together often write the same key.
+    clash = Patch({KEYS[0]: state.seq}) if len(state.progress.calls) > 1 else None
     return ToolOutput(
         "" if dice.chance(15) else some_text(dice, "result", state),
-        dice.maybe(45, lambda: _patch(dice)),
+        dice.maybe(45, lambda: _patch(dice)) or clash,
         dice.maybe(15, lambda: _patch(dice)),
         go,
         back=go is None and dice.chance(30 if state.returns else 5),

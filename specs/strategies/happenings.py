@@ -39,7 +39,7 @@ _RESULTS: tuple[EffectResult, ...] = (
 
 
 def an_event(dice: Dice, state: State, *, hostile: bool) -> Event:
-    if hostile and dice.chance(6):
+    if hostile and dice.chance(6 if state.seq else 25):
         return _misfit(dice, state)
     if not state.seq:
         return _start(dice, state)

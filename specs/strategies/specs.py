@@ -63,8 +63,10 @@ def a_flow(dice: Dice) -> FlowSpec:
 
 
 def a_later_flow(dice: Dice, spec: FlowSpec) -> FlowSpec:
-    """What a deploy might bring: other memories, another flow, an older one or a faulty one."""
-    kind = dice.weighted((3, "memories"), (5, "other"), (1, "older"), (1, "faulty"))
+    """What a deploy might bring: other memories, phases or name, or an older or a faulty flow."""
+    kind = dice.weighted((3, "memories"), (5, "other"), (2, "name"), (1, "older"), (1, "faulty"))
+    if kind == "name":
+        return replace(spec, name=f"{spec.name}+", formerly=(spec.name,) if dice.chance(50) else ())
     if kind == "memories":
         return replace(spec, memories=_memories(dice, spec.phases))
     if kind != "other":
@@ -73,7 +75,7 @@ def a_later_flow(dice: Dice, spec: FlowSpec) -> FlowSpec:
     names = [phase.name for phase in new.phases]
     gone = [phase.name for phase in spec.phases if phase.name not in names]
     renamed = {name: dice.pick(names) for name in dice.some(gone, 75)}
-    return replace(new, version=spec.version + 1, renamed=renamed)
+    return replace(new, name=spec.name, version=spec.version + 1, renamed=renamed)
 
 
 def _phase(dice: Dice, name: str, names: Sequence[str], code: bool, own_memory: bool) -> PhaseSpec:

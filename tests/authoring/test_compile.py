@@ -67,6 +67,7 @@ OPTIONS = {
     "limits": Limits(model_calls=3),
     "version": 4,
     "renamed": {"till": "pay"},
+    "formerly": ["store"],
 }
 ASK = {
     "blocks": [Template("{a}"), Template("{b}"), Section("now", hook)],

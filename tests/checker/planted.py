@@ -129,10 +129,9 @@ def an_approval_taken_for_a_limit(mended):
 
 
 @planted(CHARGED_ONCE, "calls handoff_to_sales")
-def once_in_each_flow_of_a_team(mended):
-    charge = a_tool("charge", once=True)
-    shop = Flow("shop", [Phase("pay", tools=[charge])], handoff_to=["sales"])
-    sales = Flow("sales", [Phase("pay", tools=[] if mended else [charge])])
+def once_in_one_flow_of_a_team(mended):
+    shop = Flow("shop", [Phase("pay", tools=[a_tool("charge", once=True)])], handoff_to=["sales"])
+    sales = Flow("sales", [Phase("pay", tools=[a_tool("charge", once=mended)])])
     return Team([shop, sales]), [CHARGED_ONCE]
 
 

@@ -7,7 +7,6 @@ import pytest
 from tests.checker.random_worlds import World, a_flow, some_rules
 from turnstep.effects import CallModel, Entered, RunTool
 from turnstep.kernel import ReplayFault, queries, steps
-from turnstep.kernel.calls import once_key
 from turnstep.kernel.conditions import comparisons, holds
 from turnstep.specs import check
 from turnstep.specs.checker import choices
@@ -34,7 +33,7 @@ def outlook(state, bits):
         bits,
         tuple(offer.schema.name for offer in queries.offers(state)),
         tuple(holds(test, queries.scope(state)) for test in tests),
-        tuple(once_key(here.phase, tool.name) in state.spent for tool in here.phase.tools),
+        tuple(tool.name in state.spent for tool in here.phase.tools),
     )
 
 

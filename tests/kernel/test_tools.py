@@ -7,6 +7,7 @@ from turnstep.effects import (
     AskApproval,
     Mishap,
     Opaque,
+    Patch,
     Problem,
     RunTool,
     Text,
@@ -177,16 +178,27 @@ def test_once_allows_another_call_only_if_the_first_surely_did_nothing(outcome, 
     assert chat.reply(call("pay"))[0] == again
 
 
-def test_once_holds_across_a_flows_phases_but_not_across_a_team():
+def test_once_holds_across_a_flows_phases_and_across_a_team():
     tools = [tool("pay", once=True)]
     phases = [phase(name, tools=tools, member=name[0]) for name in ("x.a", "x.b", "y.a")]
     chat = Chat(*phases, members=[Member("x"), Member("y")])
-    for name, first in (("x.a", "RunTool pay()"), ("x.b", REFUSED), ("y.a", "RunTool pay()")):
+    for name, first in (("x.a", "RunTool pay()"), ("x.b", REFUSED), ("y.a", REFUSED)):
         chat.user(transition_to=name)
         assert chat.reply(call("pay"))[0] == first
         if first != REFUSED:
             chat.tool()
         chat.reply("Done")
+
+
+@pytest.mark.parametrize("bag", ["state", "local"])
+@pytest.mark.parametrize("later", [put(cart=["milk"], n=1), Patch({"n": 1}, ("cart",))])
+def test_a_call_is_told_when_a_later_one_overwrote_what_it_stored(bag, later):
+    chat = calling([tool("add")], call("add"), call("add"))
+    chat.tool(**{bag: put(cart=["tea"], n=1, own=2)})
+    assert chat.tool(**{bag: later})[:2] == [
+        "add = ok A later call in this reply overwrote what this one stored as 'cart'.",
+        "add = ok",
+    ]
 
 
 def test_a_parked_turn_reports_what_it_said_and_used_and_then_only_the_rest():

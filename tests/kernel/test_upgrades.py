@@ -1,5 +1,7 @@
 """Going on under a changed flow."""
 
+from msgspec.structs import replace
+
 from tests.kernel.chat import Chat, block, flow, phase, put, tool
 from turnstep.effects import Activate, CodeBlock, TextBlock
 from turnstep.kernel import ActionSpec, Edge, Goto, Member, Memory, Retry, Start, Summary, Upgraded
@@ -37,6 +39,19 @@ def test_an_older_worker_refuses_a_conversation_that_has_moved_on():
     assert upgrade(chat, version=2) + upgrade(chat, version=3) == []
 
 
+def test_another_flow_takes_a_conversation_up_only_if_it_had_that_name():
+    chat, other = Chat(), replace(flow(), name="other")
+    assert chat.refused(Upgraded(other)) == (
+        "incompatible: The conversation is with the flow 'test', not 'other'. "
+        "Choose another id, or if the flow was renamed, give it formerly=['test']."
+    )
+    assert chat.send(Upgraded(replace(other, formerly=("test",)))) == []
+    assert chat.refused(Upgraded(flow())) == (
+        "incompatible: The conversation is with the flow 'other', not 'test'. "
+        "Send it to a newer worker."
+    )
+
+
 def test_a_faulty_flow_is_refused():
     assert Chat().refused(Upgraded(flow("a", "a", " "))) == (
         "invalid: Two phases are named 'a'. Rename one. A phase has a blank name. Give it one."
@@ -45,8 +60,8 @@ def test_a_faulty_flow_is_refused():
 
 def test_a_phase_that_is_gone_is_named():
     assert Chat("old").refused(Upgraded(flow("new"))) == (
-        "incompatible: The conversation is in phase 'old' of flow 'test', which flow 'test' "
-        "does not have. Give it renamed={'old': 'its new name'}."
+        "incompatible: The conversation is in phase 'old' of flow 'test', which the flow "
+        "no longer has. Give it renamed={'old': 'its new name'}."
     )
 
 

@@ -68,7 +68,7 @@ async def test_an_open_approval_waits_for_a_decision_of_the_forks_own(sold):
     ("flow", "turn", "words"),
     [
         (SHOP, None, "ended in turn 4"),
-        (replace(SHOP, name="other"), 1, "of the flow 'shop', not 'other'"),
+        (replace(SHOP, name="other"), 1, "with the flow 'shop', not 'other'"),
         (replace(SHOP, phases=[SHOP.phases[2]], edges=[]), 2, "in phase 'pay'"),
         (SHOP, 9, "no turn 9"),
         (SHOP, -1, "no turn -1"),

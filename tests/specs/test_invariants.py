@@ -179,6 +179,11 @@ def with_hooks(*code):
     return as_if(phases=(a, replace(b, code=code), *rest))
 
 
+def without_notes(recorded):
+    results = tuple(replace(result, content="ok") for result in recorded.message.results)
+    return [Recorded(Message("user", results)) if results else recorded]
+
+
 def said(text):
     return Message("user", (Text(text),))
 
@@ -211,6 +216,13 @@ def using_tools(chat):
     chat.tool("look", go="b")
     chat.reply(call("mail"))
     chat.reply(call("none"))
+
+
+def overwriting(chat):
+    chat.user()
+    chat.reply(call("mail"), call("look"))
+    chat.tool("mail", state=put(n=1))
+    chat.tool("look", state=put(n=2))
 
 
 def paying(chat):
@@ -272,6 +284,8 @@ BREAKS = [
     ("every_turn_has_one_outcome", talking, effects(TurnEnded, lambda e: [e, e])),
     ("the_end_is_final", ending, effects(Ended, lambda e: [])),
     ("the_end_is_final", talking, states(lambda _, s: replace(s, ended=True))),
+    ("only_its_own_flow_takes_it_up", talking,
+     states(lambda _, s: replace(s, spec=replace(SPEC, name="other")), UserSaid)),
     ("one_initial_phase", talking,
      states(lambda _, s: replace(s, spec=flow("a", phase("b", initial=True))))),
     ("the_current_phase_exists", talking, states(lambda _, s: replace(s, phase="nowhere"))),
@@ -303,6 +317,7 @@ BREAKS = [
      as_if({"tools": (UNGUARDED[1], TOOLS[0])})),
     ("no_tool_runs_without_its_approval", paying,
      effects(RunTool, lambda e: [replace(e, arguments={"cents": 500})])),
+    ("an_overwritten_write_is_told", overwriting, effects(Recorded, without_notes)),
     ("once_tools_run_once", using_tools, as_if({"tools": (TOOLS[0], UNGUARDED[2])})),
     ("turns_end_within_their_limits", using_tools, as_if(limits=Limits())),
     ("requests_are_valid", talking, messages(lambda sent: (*sent, said("Again")))),

@@ -35,6 +35,8 @@ def features(before, event, after, effects):
         "a queue": after.queue,
         "a digression": after.returns,
         "a spent tool": after.spent,
+        "a renamed flow": before.spec.name != after.spec.name,
+        "an overwritten write": any("overwrote" in str(each) for each in progress.messages[-1:]),
         "an off-topic answer": progress.aside,
         "an overflow": progress.floor,
         "a turn across memories": progress.left,
@@ -55,6 +57,7 @@ EXPECTED = {
     *("handler", "on_enter", "on_exit", "after_reply", "flow_after_reply"),
     *("a queue", "a digression", "a spent tool", "an off-topic answer", "an overflow"),
     *("a turn across memories", "a rollback", "a handoff"),
+    *("a renamed flow", "an overwritten write"),
     *("a summary", "a kept first message", "a backlog"),
 }
 

@@ -80,11 +80,6 @@ def _check_resumable(id: str, stored: "State", spec: "FlowSpec", retry: bool) ->
     """All that can be refused before a model is loaded, which may take minutes."""
     from turnstep.kernel.upgrades import refusal
 
-    if stored.spec.name != spec.name:
-        raise InputError(
-            f"Conversation {id!r} is with the flow {stored.spec.name!r}, not {spec.name!r}. "
-            "Name that flow, or choose another --id."
-        )
     if stored.ended:
         raise InputError(f"Conversation {id!r} has ended. To start a new one, choose another --id.")
     if rejected := refusal(stored, spec):

@@ -1,0 +1,11 @@
+from unittest.mock import patch
+
+import pytest
+from hypothesis.internal.conjecture import providers
+
+
+@pytest.fixture(autouse=True, scope="session")
+def seeded_runs_repeat_in_any_order():
+    """Hypothesis would mix in constants from whichever of our modules earlier tests imported."""
+    with patch.object(providers, "_get_local_constants", lambda: providers._local_constants):
+        yield
