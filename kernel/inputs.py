@@ -5,6 +5,7 @@ from turnstep.kernel import calls, interruptions, memory, queries, turns
 from turnstep.kernel.data import patched
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import AssistantSaid, Goto, Input, Retry, Signal, Start, UserSaid
+from turnstep.kernel.parts import Edge
 from turnstep.kernel.state import IDLE, Queued, Work
 from turnstep.kernel.storable import data_fault, exceeds, size_fault
 from turnstep.kernel.validation import faults, unknown_phase
@@ -56,9 +57,11 @@ def supersede(d: Draft, event: Input) -> Rejected | None:
 
 
 def dequeue(d: Draft) -> None:
-    queued, d.queue = d.queue[0], d.queue[1:]
+    queued, d.queue, spoke = d.queue[0], d.queue[1:], d.user_spoke
     if refusal := _open(d, queued.event, queued.seq):
         d.effects.append(TurnFailed(queued.seq, None, Problem("invalid", refusal.reason)))
+    if queued.early:  # It cannot be an answer to anything that this phase has asked.
+        d.user_spoke = spoke
 
 
 def retry(d: Draft, event: Retry) -> Rejected | None:
@@ -110,15 +113,20 @@ def _open_for_message(d: Draft, event: UserSaid, cause: int) -> None:
 
 def _open_for_signal(d: Draft, event: Signal, cause: int) -> Rejected | None:
     before = d.data
+    if isinstance(found := _edge_for(d, event), Rejected):
+        d.data = before
+        return found
+    turns.move_to(turns.open_turn(d, "leave", cause, None, True), found.target)
+    return None
+
+
+def _edge_for(d: Draft, event: Signal) -> Edge | Rejected:
+    """Merge the signal's data, and find the edge that it then fires."""
     if refusal := _merge(d, Patch(event.data)):
         return refusal
     named = tuple([edge for edge in queries.place(d).edges if edge.on == event.name])
     edge = None if d.phase is None else queries.open_edge(d, named)
-    if edge is None:
-        d.data = before
-        return _shut(d, event.name, exists=bool(named))
-    turns.move_to(turns.open_turn(d, "leave", cause, None, True), edge.target)
-    return None
+    return edge or _shut(d, event.name, exists=bool(named))
 
 
 def _record_user(d: Draft, text: str) -> None:
@@ -191,9 +199,11 @@ def _phase_refusal(d: Draft, name: str | None) -> Rejected | None:
 
 
 def _signal_refusal_now(d: Draft, event: Signal) -> Rejected | None:
-    if any(edge.on == event.name for edge in queries.place(d).edges):
-        return None
-    return _shut(d, event.name, exists=False)
+    """So that a signal which can fire no edge does not cost the parked calls their chance."""
+    before = d.data
+    found = _refusal(d, event) or _edge_for(d, event)
+    d.data = before
+    return found if isinstance(found, Rejected) else None
 
 
 def _shut(d: Draft, name: str, *, exists: bool) -> Rejected:

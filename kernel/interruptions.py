@@ -6,7 +6,7 @@ from turnstep.effects import Amended, CallModel, Message, Rejected, Render, Say,
 from turnstep.kernel import calls, queries
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import Interrupt
-from turnstep.kernel.history import EMPTY
+from turnstep.kernel.history import EMPTY, turn_until
 from turnstep.kernel.state import Work
 from turnstep.kernel.storable import exceeds
 
@@ -16,8 +16,8 @@ def interrupt(d: Draft, event: Interrupt) -> Rejected | None:
         if exceeds(event.heard, d.spec.limits.reply_bytes):
             return Rejected("limit", "More was heard than a reply may hold.")
         if any(isinstance(task, CallModel) for task in d.awaited):
-            _record_partial(d, event.heard)
-        else:
+            _record_partial(d, _of_the_last(d.progress.messages, event.heard, ""))
+        elif event.heard.strip() or any(m.role == "assistant" for m in d.progress.messages):
             _amend(d, event.heard)
     cut_in(d)
     return None
@@ -54,8 +54,13 @@ def _amend(d: Draft, heard: str) -> bool:
     """Cut the assistant's latest message down to what was heard, wherever it is still kept."""
     replies = [at for at, m in enumerate(d.progress.messages) if m.role == "assistant"]
     if replies:
-        _amend_turn(d.progress, replies[-1], heard)
+        turn, at = d.progress.messages, replies[-1]
+        heard = _of_the_last(turn[:at], heard, turn[at].text)
+        _amend_turn(d.progress, at, heard)
     elif d.latest:
+        if past := d.histories.get(d.latest[-1], EMPTY).messages:
+            turn = past[turn_until(past, len(past) - 1) :]
+            heard = _of_the_last(turn[:-1], heard, turn[-1].text)
         for name in d.latest:
             _amend_history(d, name, heard)
         d.latest = d.latest if heard.strip() else ()
@@ -63,6 +68,18 @@ def _amend(d: Draft, heard: str) -> bool:
         return False
     d.effects.append(Amended(heard))
     return True
+
+
+def _of_the_last(earlier: tuple[Message, ...], heard: str, last: str) -> str:
+    """What was heard of a turn's `last` text. A host may count from the turn's first instead."""
+    if last.startswith(heard):
+        return heard
+    for message in earlier:
+        if message.role == "assistant" and message.text:
+            if last and f"{message.text}\n\n".startswith(heard):
+                return ""
+            heard = heard.removeprefix(f"{message.text}\n\n")
+    return heard
 
 
 def _amend_turn(p: Work, at: int, heard: str) -> None:

@@ -8,7 +8,8 @@ from turnstep.kernel.draft import Draft
 from turnstep.kernel.history import EMPTY, History, opens_turn
 from turnstep.kernel.parts import Memory, PhaseSpec
 from turnstep.kernel.places import Place
-from turnstep.kernel.tokens import message_tokens
+from turnstep.kernel.state import Work
+from turnstep.kernel.tokens import clip, estimate_tokens, message_tokens
 from turnstep.kernel.view import STAND_IN, view
 from turnstep.kernel.window import above_floor, fit, within
 
@@ -16,6 +17,9 @@ SET_ASIDE = "[Left out, because the model's provider would not take it.]"
 
 _SHRINK_BY = (2, 4, 8)
 """What each overflow of a turn divides the history by. One more leaves none of it."""
+
+_SHORTEST_RESULT = 100
+"""An overflow cuts no result to fewer tokens than this."""
 
 _REFUSALS_UNTIL_SUSPECT = 3
 
@@ -85,7 +89,7 @@ def _clear(d: Draft, name: str) -> None:
 
 
 def shrink(d: Draft) -> bool:
-    """Show less of the history for the rest of the turn, if there is less to show.
+    """Show less of the turn's results or of the history, if there is less to show.
 
     Nothing is dropped until the turn is committed, since the history may not be to blame.
     """
@@ -93,6 +97,8 @@ def shrink(d: Draft) -> bool:
     whole = queries.history(d)
     history = above_floor(whole, queries.place(d).memory, p.floor)
     visible = history.visible
+    if _cut_results(p, sum(map(message_tokens, visible))):
+        return True
     if not (visible or history.first or history.summary):
         return False
     if visible and p.overflows < len(_SHRINK_BY):
@@ -101,6 +107,20 @@ def shrink(d: Draft) -> bool:
     else:
         p.floor = whole.end + 1
     p.overflows += 1
+    return True
+
+
+def _cut_results(p: Work, past_tokens: int) -> bool:
+    """Cut the turn's longest results to a quarter, if they outweigh the history."""
+    sizes = [estimate_tokens(each.content) for message in p.messages for each in message.results]
+    if sum(sizes) <= past_tokens or (tokens := max(sizes) // 4) < _SHORTEST_RESULT:
+        return False
+
+    def cut(message: Message) -> Message:
+        results = [replace(each, content=clip(each.content, tokens)) for each in message.results]
+        return Message("user", tuple(results)) if results else message
+
+    p.messages = tuple(map(cut, p.messages))
     return True
 
 

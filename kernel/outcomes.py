@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from turnstep.effects import Changes, Message, Mishap, Problem, ToolOutput, ToolResult
 from turnstep.kernel import queries, transitions
+from turnstep.kernel.conditions import holds
 from turnstep.kernel.data import patched, write
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.parts import Edge, ToolSpec
@@ -120,10 +121,18 @@ def _move(d: Draft, offer: Offer, output: ToolOutput) -> Move | str | None:
 def _along(d: Draft, target: str, offer: Offer, output: ToolOutput) -> Move | str:
     """A move obeys the contract of the tool's own edge, or else of some edge that leads there."""
     edges = tuple([edge for edge in offer.edges if edge.target == target])
-    edges = edges or tuple([edge for edge in queries.place(d).edges if edge.target == target])
+    edges = edges or _ways_to(d, target)
     if edges and queries.open_edge(d, edges) is None:
         return _why_shut(d, edges)
     return Move(target, output.arrival)
+
+
+def _ways_to(d: Draft, target: str) -> tuple[Edge, ...]:
+    """An edge that waits for its condition and has no name is no way around another's contract."""
+    edges = [edge for edge in queries.place(d).edges if edge.target == target]
+    data = queries.scope(d)
+    live = [e for e in edges if e.on or e.tool_only or e.when is None or holds(e.when, data)]
+    return tuple(live or [edge for edge in edges if edge.requires_user_turn])
 
 
 def _why_shut(d: Draft, edges: tuple[Edge, ...]) -> str:

@@ -80,9 +80,9 @@ def on_reply(d: Draft, task: CallModel, reply: ModelReply) -> None:
 def on_model_failure(d: Draft, task: CallModel, problem: Problem) -> None:
     if problem.kind == "overflow" and memory.shrink(d):
         return
-    if problem.kind == "refused" and memory.suspect_history(d):
+    if problem.kind in ("refused", "invalid") and memory.suspect_history(d):
         advice = " Trying without the history, which is dropped if that works."
-        d.effects.append(Mishap("The model call", Problem("refused", problem.message + advice)))
+        d.effects.append(Mishap("The model call", Problem(problem.kind, problem.message + advice)))
     elif problem.kind in ("overflow", "refused"):
         memory.set_aside(d)
         advice = " The turn's input is set aside, so the next message can go on without it."

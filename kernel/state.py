@@ -84,8 +84,11 @@ class Due(Value, frozen=True):
 
 
 class Queued(Value, frozen=True):
+    """An event that waits for its turn. It is `early` if it came before the phase was entered."""
+
     seq: int
     event: Input
+    early: bool = False
 
 
 class Work(Struct, omit_defaults=True, gc=False):
@@ -152,7 +155,7 @@ class Fields(Struct, omit_defaults=True, gc=False):
 
     histories: dict[str, History] = {}
     latest: tuple[str, ...] = ()  # the memories that end with the latest reply
-    refusals: int = 0  # how many requests in a row the provider has refused
+    refusals: int = 0  # how many requests in a row the provider has refused, or called invalid
     usage: Usage = Usage()
 
     unsaid: tuple[str, ...] = ()  # the phases whose `say` is yet to be delivered

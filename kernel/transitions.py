@@ -7,7 +7,7 @@ from turnstep.kernel.data import with_local
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.parts import Moment, PhaseSpec
 from turnstep.kernel.prompt import activated
-from turnstep.kernel.state import Checkpoint, Due, Move
+from turnstep.kernel.state import Checkpoint, Due, Move, Queued
 
 
 def leave(d: Draft) -> None:
@@ -62,6 +62,8 @@ def settle(d: Draft) -> None:
     target = queries.place(d).phase
     d.effects.append(Entered(target.name, checkpoint.phase))
     d.user_spoke = False
+    if d.queue:
+        d.queue = tuple([Queued(each.seq, each.event, early=True) for each in d.queue])
     d.returns = _returns(d, checkpoint, target)
     if target.actions or (source is not None and source.actions):
         p.due = _due(source, "exit") + _due(target, "enter")

@@ -1,6 +1,6 @@
 """How a turn opens, and the two ways in which it is over."""
 
-from turnstep.effects import Ended, Problem, TurnEnded, TurnFailed
+from turnstep.effects import Ended, Message, Problem, Text, TurnEnded, TurnFailed
 from turnstep.kernel import memory, queries
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import UserSaid
@@ -13,6 +13,10 @@ def open_turn(
     """Begin a turn at `stage`. One that failed before it is kept, and can no longer be retried."""
     failed = d.progress
     if failed.messages:
+        if failed.move is not None and failed.messages[-1].results:
+            # The last that the model read was that its tool had moved the conversation.
+            words = f"[The move to {failed.move.target} failed. The phase is still {d.phase}.]"
+            failed.messages += (Message("user", (Text(words),), synthetic=True),)
         memory.commit(d, queries.place(d))
     p = d.progress = Work(stage, cause, message_id, wants_reply)
     if d.phase is None:

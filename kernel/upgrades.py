@@ -1,8 +1,10 @@
 """Moving a conversation to a changed flow, between turns."""
 
+from typing import TypeAlias
+
 from msgspec.structs import replace
 
-from turnstep.effects import Rejected
+from turnstep.effects import BlockSpec, Rejected
 from turnstep.kernel import memory, queries
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.events import Upgraded
@@ -11,6 +13,8 @@ from turnstep.kernel.prompt import activated, code_refs
 from turnstep.kernel.spec import FlowSpec
 from turnstep.kernel.state import IDLE, Due, State
 from turnstep.kernel.validation import faults
+
+_Blocks: TypeAlias = tuple[BlockSpec, ...]
 
 
 def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
@@ -50,7 +54,7 @@ def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
     old = queries.place(d)
     d.histories = _histories(d, new)
     for task in d.background:
-        if task.memory not in new.memory_named or task.memory not in d.histories:
+        if task.memory not in d.histories:
             d.cancel(task)
     d.spec = new
     d.locals = {name: bag for key, bag in d.locals.items() if (name := _kept(new, key))}
@@ -61,12 +65,18 @@ def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
     d.owed = tuple([due for due in owed if _has_action(new, due)])
     if d.phase is not None:
         d.phase = _renamed(new, d.phase)
-        declared = [block.name for block in old.phase.blocks]
-        added = [b for b in d.blocks if b.name not in declared and not code_refs((b,))]
-        d.blocks = ()
-        for block in (*new.places[d.phase].phase.blocks, *added):
-            d.blocks = activated(d.blocks, block)
+        d.blocks = _blocks(d.blocks, old.phase.blocks, new.places[d.phase].phase.blocks)
     return None
+
+
+def _blocks(active: _Blocks, old: _Blocks, new: _Blocks) -> _Blocks:
+    """The `new` declared blocks, with the changes that code had made to the `old` ones."""
+    off = {block.name for block in old} - {block.name for block in active}
+    blocks = tuple([block for block in new if block.name not in off])
+    for block in active:
+        if block not in old and not code_refs((block,)):
+            blocks = activated(blocks, block)
+    return blocks
 
 
 def _carry_failed_turn(d: Draft, new: FlowSpec) -> None:

@@ -28,10 +28,6 @@ class Abstraction:
         self._loose = loose
         self._keys_ahead = cache(self._find_keys_ahead)
         self._tools_ahead = cache(self._find_tools_ahead)
-        places = survey.spec.places
-        self._awaits_user = {
-            name for name in places if any(edge.requires_user_turn for edge in places[name].edges)
-        }
         self._resetting = sorted(
             {p.memory for p in survey.spec.phases if p.context == "reset_with_summary"}
         )
@@ -60,7 +56,7 @@ class Abstraction:
             state.seq > 0,
             state.ended,
             state.phase,
-            state.user_spoke and phase in self._awaits_user,
+            state.user_spoke and phase in self._survey.awaits_user,
             state.returns,
             _encode(state.data),
             spent,
@@ -76,6 +72,7 @@ class Abstraction:
         return (
             lasting,
             tuple([_task(task) for task in state.awaited]),
+            tuple([queued.early for queued in state.queue]),
             tuple([_call(call, state) for call in p.calls if _may_matter(call, state)]),
             (p.stage, p.retry_from, p.move, p.due, p.transitions, p.ending == "interrupted"),
             (p.wants_reply, p.aside, p.quiet, p.replied, p.reviewed),

@@ -147,6 +147,8 @@ def _assumptions(survey: Survey, graph: Graph) -> Iterator[str]:
     yield "A runtime calls the model, and the flow is not changed during a conversation."
     if any(place.offers for place in survey.spec.places.values()):
         yield "The model makes at most two calls in one reply."
+    if survey.awaits_user and survey.spec.on_overlap != "reject":
+        yield "At most one message waits for a turn at a time."
     if graph.cut_digressions:
         yield f"Digressions nest at most {NESTED_DIGRESSIONS} deep."
     if graph.loose:

@@ -91,7 +91,7 @@ def choices(state: State, survey: Survey) -> Iterator[Choice]:
         yield from _inputs(state, survey)
     elif status != "ended":
         yield from _answers(state, survey)
-        yield from _disturbances(state)
+        yield from _disturbances(state, survey)
     if state.background:
         yield from _LATE_SUMMARY
 
@@ -123,13 +123,15 @@ def _inputs(state: State, survey: Survey) -> Iterator[Choice]:
         yield Choice(Goto(phase))
 
 
-def _disturbances(state: State) -> Iterator[Choice]:
+def _disturbances(state: State, survey: Survey) -> Iterator[Choice]:
     task = state.awaited[0]
     # Tools are left to finish, so of two that run, it is enough to interrupt the last.
     both_run = len(state.awaited) > 1 and not queries.approvals(state)
     if state.progress.ending != "interrupted" and not both_run:
         yield Choice(Interrupt())
-    if isinstance(task, CallModel | AskApproval):
+    if not state.queue and (
+        isinstance(task, CallModel | AskApproval) or survey.follows_queue(state)
+    ):
         yield _MESSAGE
     # Any other task is simply asked for again after a crash, which changes nothing.
     if isinstance(task, RunTool | RunAction):

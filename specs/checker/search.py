@@ -204,8 +204,8 @@ class _Search:
             self.graph.moves.setdefault(entry, []).append(before.data)
         too_deep = len(after.returns) > NESTED_DIGRESSIONS
         self.graph.cut_digressions |= too_deep
-        # A queued message does just what one does that is sent when the turn has ended.
-        target = None if after.queue or too_deep else self._node(after, bits)
+        redundant = after.queue and not self.survey.follows_queue(after)
+        target = None if redundant or too_deep else self._node(after, bits)
         # The invariants cost more than the step, so those that only repeat others are spared them.
         kind = (before.phase, type(taken.event), *map(type, (*before.awaited, *taken.effects)))
         if len(self.nodes) > known or kind not in self.audited:

@@ -117,7 +117,7 @@ def _loop(driver: str, lead: list[Leg], cycle: list[Leg], *, certain: bool) -> F
 def _spins(leg: Leg, source: State) -> bool:
     """Within a turn's step the data stays as it is, so what is entered twice always will be."""
     phases = [entry.phase for entry in leg.arc.entered]
-    spans_turns = source.awaited and isinstance(leg.arc.choice.event, UserSaid)
+    spans_turns = source.queue or (source.awaited and isinstance(leg.arc.choice.event, UserSaid))
     return len(set(phases)) < len(phases) and not spans_turns
 
 

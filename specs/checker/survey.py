@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from turnstep.kernel import Condition, FlowSpec, PhaseSpec
+from turnstep.kernel import Condition, FlowSpec, PhaseSpec, State
 from turnstep.kernel.conditions import Comparison, comparisons
 from turnstep.kernel.places import Offer, Place
 from turnstep.specs.checker.values import representatives
@@ -22,6 +22,7 @@ class Survey:
     | ahead | for each phase, those that may follow it, but by going back from a digression |
     | host_keys | the keys that the host may seed, or send with a signal |
     | counted | the tools that a rule forbids to run twice |
+    | awaits_user | the phases with an edge that has `requires_user_turn` |
     | may_run_out | whether the limit on a turn's transitions might stop a condition's edge |
     """
 
@@ -44,6 +45,7 @@ class Survey:
             ]
         )
         self.counted = {w.trigger.name for w in book.watches if w.set_by == w.trigger}
+        self.awaits_user = {edge.source for edge in spec.edges if edge.requires_user_turn}
         self._free = {name: self._free_moves(place) for name, place in spec.places.items()}
         self._called = {name: _called_moves(place) for name, place in spec.places.items()}
         self.ahead = {name: self._ahead(name) for name in spec.places}
@@ -52,6 +54,16 @@ class Survey:
     def writable(self, sets: tuple[str, ...] | None) -> tuple[str, ...]:
         """The keys that matter, of those that code with this declaration may write."""
         return tuple(self.values if sets is None else [k for k in sets if k in self.values])
+
+    def follows_queue(self, state: State) -> bool:
+        """Whether a message that waits now may do what none could that is sent after the turn.
+
+        It may if a phase that awaits the user is entered meanwhile, since it does not count there.
+        """
+        starts = (state.phase or self.spec.initial, *state.returns)
+        move = state.progress.checkpoint.move if state.progress.checkpoint else state.progress.move
+        starts += (move.target,) if move else ()
+        return any(not self.awaits_user.isdisjoint(self.ahead[start]) for start in starts)
 
     def handler_targets(self, phase: PhaseSpec) -> tuple[str, ...]:
         if phase.goes_to is not None:

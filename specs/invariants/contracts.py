@@ -28,10 +28,13 @@ def no_contract_is_bypassed(seen: Observed) -> Iterator[str]:
     effects = list(seen.effects)
     if (under_way := after.progress.checkpoint) is not None:
         effects.append(Entered(under_way.move.target, under_way.phase))
+    # For each message that this step takes up, whether it came before the phase was entered.
+    waiting = [q for q in before.queue if isinstance(q.event, UserSaid) and q.event.text.strip()]
+    early = [*(queued.early for queued in waiting), False]
     for at, effect in enumerate(effects):
         if isinstance(effect, Recorded) and effect.message.role == "user":
             by_tool = bool(effect.message.results)
-            spoke = spoke or not by_tool
+            spoke = (not by_tool and not early.pop(0)) or spoke
         elif isinstance(effect, TurnEnded | TurnFailed):
             by_tool = False
         elif isinstance(effect, Entered):
@@ -41,8 +44,11 @@ def no_contract_is_bypassed(seen: Observed) -> Iterator[str]:
                 yield f"Nothing allowed the move from {source} to {target}."
             if at < len(seen.effects):
                 spoke, by_tool = after.prompt_only and after.turn > before.turn, False
+                early = [True] * len(early)
     if after.user_spoke and not spoke:
         yield f"The user counts as having spoken in {after.phase}, and has not."
+    if seen.entered and not all(queued.early for queued in after.queue):
+        yield f"What waited while {after.phase} was entered will count as said in it."
 
 
 def only_open_ways_are_offered(seen: Observed) -> Iterator[str]:
@@ -104,6 +110,12 @@ def _may_move(seen: Observed, source: str, target: str, spoke: bool, by_tool: bo
     # The data at the moment of the move is lost if the same step goes on to write more.
     known = not (signals and seen.before.queue) and not (by_tool and source == target)
     data = _scope(seen.after, source)
+    if by_tool and known:
+        # Of the edges that only a condition fires, a tool cannot lean on one whose condition fails.
+        automatic = [edge for edge in edges if not (edge.on or edge.tool_only)]
+        idle = [e for e in automatic if e.when is not None and not _holds(e.when, data)]
+        contracts = [edge for edge in idle if edge.requires_user_turn]
+        edges = [edge for edge in edges if edge not in idle] or contracts or edges
     for edge in edges:
         fired = by_tool or any(signal.name == edge.on for signal in signals)
         if not fired and (edge.tool_only or edge.when is None):

@@ -313,3 +313,47 @@ def test_moves_within_a_flow_are_no_handoffs():
     for target in ("x.a", "x.a", "y.a", "y.a"):
         assert chat.code(go=target)[-1] == f"RunHandler {target}.handler"
     assert chat.code(go="x.a")[-1] == "TurnFailed limit"
+
+
+@pytest.mark.parametrize(
+    "contract", [{"requires_user_turn": True}, {"when": Has("paid"), "tool_only": True}]
+)
+@pytest.mark.parametrize("vip", [False, True])
+def test_an_edge_whose_condition_fails_opens_no_way_round_a_contract(contract, vip):
+    edges = [Edge("a", "b", on="next", **contract), Edge("a", "b", when=Has("vip"))]
+    chat = Chat(phase("a", tools=[tool("t", "b")]), "b", edges=edges, greet=True)
+    chat.reply(call("t"))
+    chat.tool(go="b", state=put(vip=True) if vip else None)
+    assert chat.state.phase == ("b" if vip else "a")
+
+
+def test_a_message_that_was_waiting_on_entry_is_not_the_users_turn_there():
+    edges = [Edge("a", "b", on="next"), Edge("b", "c", on="confirm", requires_user_turn=True)]
+    chat = Chat("a", "b", "c", edges=edges)
+    chat.user("Book it")
+    chat.user("Thanks")
+    chat.reply(call("next"))
+    chat.user("Yes")
+    assert chat.reply("Shall I?")[-1] == "CallModel"
+    assert chat.reply("Shall I?")[-1] == "CallModel confirm"
+
+
+def test_a_signal_that_its_guard_refuses_leaves_an_approval_open():
+    edges = [Edge("a", "b", on="skip", when=Has("k"), tool_only=True)]
+    chat = Chat(phase("a", tools=[tool("pay", approval=True)]), "b", edges=edges)
+    chat.user()
+    chat.reply(call("pay"))
+    assert (chat.send(Signal("skip")), chat.status) == (["Rejected invalid"], "parked")
+    assert "Entered b" in chat.send(Signal("skip", {"k": 1}))
+
+
+def test_the_model_is_told_when_a_new_message_gives_up_its_tools_move():
+    chat = Chat(phase("a", tools=[tool("t", "b")]), phase("b", code=["on_enter"]))
+    chat.user()
+    chat.reply(call("t"))
+    chat.tool(content="", go="b")
+    chat.fail()
+    chat.user("Hello?")
+    assert chat.view[-1] == (
+        "U: t = Moved to b. | [The move to b failed. The phase is still a.] | Hello?"
+    )

@@ -70,6 +70,16 @@ def test_a_turn_that_fails_after_a_move_still_joins_both_memories():
     assert chat.view == ["U: u1 | u2"]
 
 
+def test_the_messages_of_two_failed_turns_are_merged_once_they_are_history():
+    chat = Chat()
+    for text in ("u1", "u2"):
+        chat.user(text)
+        chat.fail()
+    chat.send(AssistantSaid("Sorry"))
+    chat.user("u3")
+    assert chat.view == ["U: u1 | u2", "A: Sorry", "U: u3"]
+
+
 def test_merged_replies_lose_what_was_valid_only_in_its_own_message():
     chat = Chat()
     chat.user("u1")
@@ -413,3 +423,33 @@ def test_refusals_with_replies_between_them_cost_no_history(accepted):
             chat.fail("passing")
     chat.user()
     assert chat.view[0] == "U: u1"
+
+
+@pytest.mark.parametrize("cured", [True, False])
+def test_a_request_that_is_invalid_three_times_is_tried_without_the_history(cured):
+    chat = Chat()
+    for text in ("poison", "u2"):
+        chat.user(text)
+        assert chat.fail("invalid") == ["TurnFailed invalid"]
+    chat.user("u3")
+    assert (chat.fail("invalid"), chat.view) == (["Mishap invalid", "CallModel"], ["U: u3"])
+    chat.reply("r3") if cured else chat.fail("invalid")
+    chat.user("u4")
+    assert chat.view == (["U: u3", "A: r3", "U: u4"] if cured else ["U: poison | u2 | u3 | u4"])
+
+
+def test_an_overflow_cuts_a_result_that_outweighs_the_history_and_keeps_the_rest():
+    chat = Chat(phase("a", tools=[tool("t")]))
+    chat.turns(1, 2)
+    chat.user("u3")
+    chat.reply(call("t"), call("t"))
+    chat.tool(content=TEN * 200)
+    chat.tool(content="short")
+    for most in (500, 125):
+        assert chat.fail("overflow") == ["CallModel t"]
+        long, short = chat.request.messages[-1].results
+        assert most // 2 < len(long.content.splitlines()[0]) <= most
+        assert (short.content, len(chat.view)) == ("short", 7)
+    chat.fail("overflow")
+    assert len(chat.view) < 7
+    assert chat.transcript[-1].results[0].content == TEN * 200

@@ -310,3 +310,39 @@ def test_after_a_crash_an_action_runs_again_only_if_it_is_idempotent():
     before = pending(chat.state)
     chat.send(Recovered())
     assert chat.effects[1:] == before
+
+
+def test_to_have_heard_nothing_of_an_open_turn_leaves_the_reply_before_it():
+    chat = Chat(phase("a", code=["handler"]))
+    chat.code()
+    chat.user("u1")
+    chat.code()
+    chat.reply("Your code is 4711.")
+    chat.user("u2")
+    chat.send(Interrupt(""))
+    chat.code()
+    assert chat.said == ["U: u1", "A: Your code is 4711.", "U: u2"]
+
+
+@pytest.mark.parametrize("hooks", [(), ["after_reply"]], ids=["closed", "open"])
+@pytest.mark.parametrize(
+    ("heard", "last"),
+    [("One moment.\n\nIt is", ["A: It is"]), ("It is", ["A: It is"]), ("One mo", [])],
+)
+def test_what_was_heard_may_count_from_the_start_of_the_turn(hooks, heard, last):
+    chat = Chat(phase("a", tools=[tool("t")], code=hooks))
+    chat.user("u1")
+    chat.reply("One moment.", call("t"))
+    chat.tool()
+    chat.reply("It is in stock.")
+    chat.send(Interrupt(heard))
+    assert chat.said == ["U: u1", "A: One moment. | t()", "U: t = ok", *last]
+
+
+def test_what_was_heard_of_an_unfinished_reply_may_count_from_there_too():
+    chat = Chat(phase("a", tools=[tool("t")]))
+    chat.user("u1")
+    chat.reply("One moment.", call("t"))
+    chat.tool()
+    chat.send(Interrupt("One moment.\n\nIt"))
+    assert chat.effect(TurnEnded).text == "One moment.\n\nIt"

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tests.kernel.chat import Chat, block, flow, phase, put, tool
-from turnstep.effects import Activate, CodeBlock, TextBlock
+from turnstep.effects import Activate, CodeBlock, Deactivate, TextBlock
 from turnstep.kernel import ActionSpec, Edge, Goto, Member, Memory, Retry, Start, Summary, Upgraded
 from turnstep.specs import call
 
@@ -203,3 +203,12 @@ def test_a_once_tool_stays_spent_when_its_flow_joins_a_team():
     )
     chat.user()
     assert "only once" in chat.reply(call("pay"))[0]
+
+
+def test_an_upgrade_keeps_what_code_did_to_the_declared_blocks():
+    declared = [block("off"), block("replaced"), block("same")]
+    chat = Chat(phase("a", blocks=declared, code=["on_enter"]))
+    chat.code(Deactivate("off"), Activate(TextBlock("replaced", 5, "mine")))
+    upgrade(chat, phase("a", blocks=[*declared, block("new")]))
+    chat.user()
+    assert chat.request.system.split() == ["mine", "<same>", "<new>"]

@@ -170,6 +170,10 @@ def shares_memories(before, after):
     return replace(after, histories=after.histories | {"main": side}) if side else after
 
 
+def forgets_what_came_early(before, after):
+    return replace(after, queue=tuple(replace(queued, early=False) for queued in after.queue))
+
+
 def forgets_the_turn(before, after):
     return replace(after, histories=before.histories)
 
@@ -250,6 +254,13 @@ def moving(chat):
     chat.fail()
 
 
+def hasty(chat):
+    chat.user(transition_to="b")
+    chat.user()
+    chat.code()
+    chat.code()
+
+
 def apart(chat):
     chat.send(Goto("c"))
     chat.turn()
@@ -304,6 +315,7 @@ BREAKS = [
     ("no_contract_is_bypassed", using_tools, as_if(edges=())),
     ("no_contract_is_bypassed", talking, as_if(edges=(Edge("a", "c", when=~Has("day")),))),
     ("no_contract_is_bypassed", talking, states(lambda _, s: replace(s, user_spoke=True))),
+    ("no_contract_is_bypassed", hasty, states(forgets_what_came_early)),
     ("only_open_ways_are_offered", talking, as_if({"tools": UNGUARDED})),
     ("only_open_ways_are_offered", ending,
      requests(lambda request: replace(request, tools=(tool("to_a").schema,)))),

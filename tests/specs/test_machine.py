@@ -33,6 +33,7 @@ def features(before, event, after, effects):
     histories, progress = after.histories.values(), after.progress
     states = {
         "a queue": after.queue,
+        "an early message": any(queued.early for queued in after.queue),
         "a digression": after.returns,
         "a spent tool": after.spent,
         "a renamed flow": before.spec.name != after.spec.name,
@@ -57,7 +58,7 @@ EXPECTED = {
     *("handler", "on_enter", "on_exit", "after_reply", "flow_after_reply"),
     *("a queue", "a digression", "a spent tool", "an off-topic answer", "an overflow"),
     *("a turn across memories", "a rollback", "a handoff"),
-    *("a renamed flow", "an overwritten write"),
+    *("a renamed flow", "an overwritten write", "an early message"),
     *("a summary", "a kept first message", "a backlog"),
 }
 
