@@ -58,6 +58,6 @@ class StoreError(TurnstepError):
 
 def missing_extra(extra: str, needed_for: str) -> SetupError:
     return SetupError(
-        f"{needed_for} needs turnstep's {extra!r} extra. "
-        f'In a checkout of turnstep, run: pip install ".[{extra}]"'
+        f"{needed_for} needs turnstep's {extra!r} extra. Install it as you did turnstep: "
+        f'pip install ".[{extra}]" in a checkout, or pip install "turnstep[{extra}] @ git+URL"'
     )

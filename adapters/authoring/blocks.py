@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
-from turnstep.adapters.authoring.callbacks import Callback, Function, a_kind
+from turnstep.adapters.authoring.callbacks import UNSET, Callback, Function, a_kind, one_of
 from turnstep.adapters.authoring.lowering import Block, BuiltinBlock, Lowering, require_block
 from turnstep.adapters.authoring.schemas import shape_of
 from turnstep.adapters.errors import FlowError
@@ -97,10 +97,10 @@ class ContextSlot(BuiltinBlock):
         self.priority = priority
         self.content: str | None = None
 
-    def fill(self, content: str) -> Self:
-        """A copy that holds this text."""
+    def fill(self, content: str = UNSET, *, text: str = UNSET) -> Self:
+        """A copy that holds this text. `text` is another name for `content`."""
         filled = copy.copy(self)
-        filled.content = content
+        filled.content = one_of(content=content, text=text)
         return filled
 
     def lower(self, lowering: Lowering) -> BlockSpec:

@@ -7,9 +7,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from inspect import Parameter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
+T = TypeVar("T")
 Function: TypeAlias = Callable[..., Any]
+
+UNSET: Any = object()
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -61,6 +64,14 @@ def a_kind(value: object) -> str:
 def as_name(name: object) -> str:
     """`str` would give "Step.PAY" for a member of an enum of strings, and not its value."""
     return str.__str__(name) if isinstance(name, str) else str(name)
+
+
+def one_of(**names: T) -> T:
+    """The argument that was given, of a parameter that goes by several names."""
+    given = [value for value in names.values() if value is not UNSET]
+    if len(given) != 1:
+        raise TypeError(f"Give exactly one of {' and '.join(names)}.")
+    return given[0]
 
 
 async def settled(result: Any) -> Any:

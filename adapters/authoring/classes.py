@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 from turnstep.adapters.authoring.callbacks import Function
 from turnstep.adapters.authoring.compiler import Compiled, compile_flow
 from turnstep.adapters.authoring.declarations import Declaration, Phase
+from turnstep.adapters.authoring.slips import is_own, slips
 from turnstep.adapters.authoring.standalone import Plan
 from turnstep.adapters.errors import FlowError
 
@@ -106,13 +107,13 @@ class Blueprint:
         return made  # type: ignore[no-any-return]
 
     def _declare(self, options: dict[str, Any], handlers: list[Function]) -> Declaration:
-        if hidden := [at for at in self._methods if at in ("start", "next_turn")]:
-            raise FlowError(
-                [
-                    f"The phase method {at!r} hides the flow's own {at}(). Rename it."
-                    for at in hidden
-                ]
-            )
+        faults = [
+            f"The phase method {at!r} hides the flow's own {at}(). Rename it."
+            for at in self._methods
+            if at in ("start", "next_turn")
+        ]
+        if faults := [*faults, *slips(self._owner, [each for _, each in self._phases])]:
+            raise FlowError(faults, self._owner.__name__)
         phases = [
             each if _does_nothing(handler) else dataclasses.replace(each, handler=handler)
             for (_, each), handler in zip(self._phases, handlers, strict=True)
@@ -122,12 +123,13 @@ class Blueprint:
 
     def _option(self, flow: object, name: str) -> Any:
         """A method stays unbound, and one that is a phase, such as `greet`, is no option."""
-        if name in vars(flow):
+        if name in vars(flow) and not is_own(name, vars(flow)[name]):
             return vars(flow)[name]
         written = [vars(base)[name] for base in self._owner.__mro__ if name in vars(base)]
         if name in self._methods:
             return next((value for value in written if not callable(value)), None)
-        return written[0] if inspect.isfunction(written[0]) else getattr(flow, name)
+        as_written = inspect.isfunction(written[0]) or name in vars(flow)
+        return written[0] if as_written else getattr(flow, name)
 
 
 def copy_of(flow: T, without: str) -> T:

@@ -92,6 +92,10 @@ class _Compiler:
         self.faults: list[str] = []
         written = _Settings(*[getattr(flow, name) for name in _Settings.__struct_fields__])
         self.settings = checked(written, "The flow", self.faults)
+        if in_class:
+            self.faults = [
+                f"{each} If the attribute is your own, rename it." for each in self.faults
+            ]
         self.base = Lowering("base", live)
         self.code: dict[str, PhaseCode] = {}
 
@@ -131,6 +135,13 @@ class _Compiler:
         owner, settings = f"Phase {phase.name!r}", self.settings
         model = settings.model if phase.model is None else phase.model
         own_memory = settings.memory_per_phase and isinstance(phase.name, str)
+        say: object = phase.say
+        if isinstance(say, Template):
+            say = say.text
+            self.faults.append(
+                f"{owner} has a Template as its say=, which is said word for word. Give it plain "
+                "text, or make the Template the phase's prompt and let the model speak."
+            )
         written = PhaseSpec(
             phase.name,
             goes_to=cast(Any, phase.goes_to),
@@ -141,7 +152,7 @@ class _Compiler:
             anywhere=phase.anywhere,
             description=phase.description,
             base_blocks=phase.base_blocks,
-            say=phase.say,
+            say=cast(Any, say),
             model=Model(model) if isinstance(model, str) else model,
             memory=_either(phase.memory, phase.name if own_memory else "main"),
             context=_either(phase.context, settings.context),

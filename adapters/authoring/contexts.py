@@ -1,13 +1,20 @@
 """What handlers, hooks, actions and tools are given."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from turnstep.adapters.authoring.blocks import ContextSlot
-from turnstep.adapters.authoring.callbacks import as_name
+from turnstep.adapters.authoring.callbacks import UNSET, as_name, one_of
 from turnstep.adapters.authoring.lowering import Block
 from turnstep.adapters.errors import FlowError
 from turnstep.effects import AssembledPrompt, BlockChange, Deactivate, Fill
+
+if TYPE_CHECKING:
+    import typing_extensions  # Every type checker has it. `typing` has defaults from Python 3.13.
+
+    Deps = typing_extensions.TypeVar("Deps", covariant=True, default=Any)
+else:
+    Deps = TypeVar("Deps", covariant=True)
 
 
 class Scene(Protocol):
@@ -36,7 +43,7 @@ class Scene(Protocol):
     def prompt(self) -> AssembledPrompt: ...
 
 
-class _Context:
+class _Context(Generic[Deps]):
     __slots__ = ("_scene",)
 
     def __init__(self, scene: Scene) -> None:
@@ -80,9 +87,10 @@ class _Context:
         return self._scene.conversation_id
 
     @property
-    def deps(self) -> Any:
+    def deps(self) -> Deps:
         """Whatever the runtime was given as `deps`. It is never journalled."""
-        return self._scene.deps
+        deps: Deps = self._scene.deps
+        return deps
 
     @property
     def idempotency_key(self) -> str:
@@ -94,13 +102,13 @@ class _Context:
         return self._scene.key
 
 
-class ToolContext(_Context):
+class ToolContext(_Context[Deps]):
     """What a tool gets in a parameter that is annotated with this type, or is named `ctx`."""
 
     __slots__ = ()
 
 
-class TurnContext(_Context):
+class TurnContext(_Context[Deps]):
     """What a handler, a hook or an action gets."""
 
     __slots__ = ()
@@ -117,9 +125,12 @@ class TurnContext(_Context):
             raise FlowError("deactivate() takes the name of a block. Write block.name.")
         self._scene.changes.append(Deactivate(name))
 
-    def fill_slot(self, name: str, content: str) -> None:
-        """Give every `ContextSlot` of this name its text, until it is filled again."""
-        self._scene.changes.append(Fill(as_name(name), str(content)))
+    def fill_slot(self, name: str, content: str = UNSET, *, value: str = UNSET) -> None:
+        """Give every `ContextSlot` of this name its text, until it is filled again.
+
+        `value` is another name for `content`.
+        """
+        self._scene.changes.append(Fill(as_name(name), str(one_of(content=content, value=value))))
 
     def transition(self, phase_name: str) -> None:
         """Move to a phase once this code has returned. The last call wins."""

@@ -1,5 +1,6 @@
 """Getting a conversation's data to the author's code, and its changes back, as JSON."""
 
+import inspect
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -7,13 +8,17 @@ from typing import Any
 import msgspec
 
 from turnstep.adapters.authoring.callbacks import a_kind
-from turnstep.adapters.errors import TurnstepError
+from turnstep.adapters.errors import RejectedError
 from turnstep.effects import Data, Json, Patch
 from turnstep.kernel.storable import MAX_NESTING
 
 
-class Unstorable(TurnstepError, ValueError):
-    """Code has made a value that no journal can hold."""
+class Unstorable(RejectedError):
+    """A value that no journal can hold."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("invalid", reason)
+        self.args = (reason,)
 
 
 def private_copy(data: Data) -> Data:
@@ -69,7 +74,12 @@ def encodable(text: str) -> str:
 def _dumped(value: Any) -> Json:
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
-    raise TypeError(f"it holds {a_kind(value)}")
+    raise TypeError(f"it holds {_held(value)}")
+
+
+def _held(value: object) -> str:
+    advice = ", so put `await` before the call that made it" if inspect.isawaitable(value) else ""
+    return a_kind(value) + advice
 
 
 def _is_kept(before: Data, key: str, value: object) -> bool:
@@ -99,4 +109,4 @@ def _plain(value: object, depth: int) -> Json:
             return {str.__str__(key): _plain(item, depth + 1) for key, item in value.items()}
         case dict():
             raise ValueError("it holds a dict with a key that is not a string")
-    raise ValueError(f"it holds {value if isinstance(value, float) else a_kind(value)}")
+    raise ValueError(f"it holds {value if isinstance(value, float) else _held(value)}")

@@ -28,7 +28,7 @@ class Phase:
     | initial, final | where the conversation starts, and where it ends |
     | anywhere, description | every other phase offers a tool, so described, that leads here |
     | base_blocks | False leaves the flow's base blocks out |
-    | say | text delivered on entry, in place of a model call |
+    | say | text delivered word for word on entry, in place of a model call |
     | model, memory, context, summary_timeout | in place of the flow's |
     """
 

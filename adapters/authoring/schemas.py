@@ -1,15 +1,14 @@
 """From a type to its JSON Schema, and from JSON to a value of that type."""
 
 import dataclasses
-import datetime
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
+from turnstep.adapters.authoring.times import name_formats, with_seconds
 from turnstep.effects import Data, Json
 
-_FORMATS: dict[type, str] = {datetime.datetime: "date-time", datetime.time: "time"}
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties")
 _LITERAL_VALUES = ("default", "const", "enum", "examples")
 
@@ -38,7 +37,7 @@ def shape_of(kind: Any) -> Shape:
             f"JSON cannot stand for {getattr(kind, '__name__', kind)}. Use plain types, dates, "
             "enums, dataclasses, or msgspec or pydantic models, and tag those that share a union."
         ) from error
-    inliner = _Inliner(schema.pop("$defs", {}))
+    inliner = _Inliner(schema.get("$defs", {}))
     return Shape(inliner.inline(schema, ()), inliner.recursive, read)
 
 
@@ -47,16 +46,14 @@ def _by_msgspec(kind: Any) -> tuple[Data, Callable[[Json], Any]]:
         try:
             # Not strict, because small models write "3" for 3. By way of text, so that the result
             # shares nothing with the conversation's state.
-            return decoder.decode(msgspec.json.encode(value))
+            return decoder.decode(msgspec.json.encode(with_seconds(value, schema, schema)))
         except msgspec.ValidationError as error:
             choices = f". Give one of {allowed}" if allowed else ""
             raise ValueError(f"{error}{choices}") from None
 
     decoder = msgspec.json.Decoder(kind, strict=False)
     schema = msgspec.json.schema(kind)
-    # msgspec names these formats only for a type that demands a time zone.
-    if found := [_FORMATS[each] for each in _FORMATS if kind in (each, each | None)]:
-        schema.get("anyOf", [schema])[0]["format"] = found[0]
+    name_formats(msgspec.inspect.type_info(kind), schema)
     allowed = _Inliner(schema.get("$defs", {})).inline(schema, ()).get("enum")
     return schema, read
 

@@ -12,6 +12,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from turnstep.adapters.authoring.callbacks import Function, parameters_of
 from turnstep.adapters.authoring.docstrings import read_docstring
 from turnstep.adapters.authoring.schemas import Shape, shape_of
+from turnstep.adapters.authoring.times import hint
 from turnstep.effects import Data
 
 
@@ -84,19 +85,13 @@ class Signature:
             except ValueError as error:
                 # Models often write null for an argument that they mean to leave out.
                 if value is not None or name in self._required:
-                    wrong.append(f"{name}: {error}{self._hint(name)}")
+                    wrong.append(f"{name}: {error}{hint(self._shapes[name].whole)}")
         if wrong:
             takes = ", ".join(self._shapes) or "no arguments"
             raise BadArguments(
                 f"Wrong arguments. {'. '.join(wrong)}. The tool takes {takes}. Call it again."
             )
         return values
-
-    def _hint(self, name: str) -> str:
-        forms = {"date": "YYYY-MM-DD", "time": "HH:MM:SS", "date-time": "YYYY-MM-DDTHH:MM:SS"}
-        schema = self._shapes[name].schema
-        formats = [option.get("format") for option in schema.get("anyOf", [schema])]
-        return "".join([f". Write it as {forms[each]}" for each in formats if each in forms])
 
 
 def name_of(function: object) -> str:

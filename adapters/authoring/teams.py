@@ -26,6 +26,12 @@ def join(flows: Sequence[Compiled], options: Mapping[str, Any]) -> FlowSpec:
         for flow in flows
         if not flow.spec.name.strip()
     ]
+    faults += [
+        f"Flow {flow.spec.name!r} has a start_at=, which only the team's first flow can use: a "
+        "handoff enters the initial phase. Put the flow first, or let that phase's handler move."
+        for flow in flows[1:]
+        if flow.start_at is not None
+    ]
     specs = [_as_member(flow, leads=at == 0) for at, flow in enumerate(flows)]
     settings: dict[str, Any] = {key: getattr(specs[0], key) for key in _FROM_THE_FIRST}
     settings["version"] = sum(spec.version for spec in specs)

@@ -60,6 +60,7 @@ if TYPE_CHECKING:
         Update as Update,
     )
     from turnstep.effects import (
+        AskApproval as AskApproval,
         AssembledPrompt as AssembledPrompt,
         BlockTrace as BlockTrace,
         Entered as Entered,
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
         Model as Model,
         ToolCall as ToolCall,
         ToolResult as ToolResult,
+        Usage as Usage,
     )
     from turnstep.kernel.conditions import (
         Above as Above,
@@ -81,6 +83,8 @@ if TYPE_CHECKING:
         Summary as Summary,
     )
     # isort: on
+
+    __version__: str
 
 # Each module, and the public names that it defines.
 _NAMES = {
@@ -100,7 +104,9 @@ _NAMES = {
     "adapters.authoring.tools": "Action Outcome back go stay tool",
     "adapters.errors": "FlowError RejectedError SetupError StoreError TurnError TurnstepError",
     "adapters.runtime": "Conversation Journals Reply Runtime Stream TextDelta Update",
-    "effects": "AssembledPrompt BlockTrace Entered Mishap Model ToolCall ToolResult",
+    "effects": (
+        "AskApproval AssembledPrompt BlockTrace Entered Mishap Model ToolCall ToolResult Usage"
+    ),
     "kernel.conditions": "Above Below Equals Has",
     "kernel.parts": "Edge Limits Memory Summary",
 }
@@ -110,6 +116,8 @@ if not TYPE_CHECKING:
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -86,6 +86,14 @@ def test_fill_gives_a_copy():
     assert (slot.fill("Ada").render(), slot.render()) == ("Ada", "nobody")
 
 
+def test_fill_takes_its_text_by_either_name():
+    slot = ContextSlot("s")
+    assert slot.fill(text="x").render() == slot.fill(content="x").render() == "x"
+    for wrong in ({}, {"content": "x", "text": "y"}):
+        with pytest.raises(TypeError, match="exactly one of content and text"):
+            slot.fill(**wrong)
+
+
 def test_a_value_is_never_expanded_again():
     ctx = BlockContext({"said": "{secret} {{ 7*7 }}", "secret": "hidden"})
     assert Template("They said {said}").render(ctx) == "They said {secret} {{ 7*7 }}"

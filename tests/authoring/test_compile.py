@@ -262,7 +262,7 @@ def test_what_is_no_runnable_flow_is_refused(wrong, advice):
 
 def test_a_team_qualifies_every_name():
     desk = Flow("desk", [Phase("a")], handoff_to=["shop"], version=1, renamed={"z": "a"})
-    spec = Team([desk, Shop]).spec
+    spec = Team([desk, dataclasses.replace(SHOP, start_at=None, start_among=None)]).spec
     assert list(spec.places) == ["desk.a", "shop.ask", "shop.pay", "shop.done"]
     assert (spec.initial, spec.members[1].entry, spec.starts_at) == ("desk.a", "shop.ask", ())
     ask = spec.phases[1]
@@ -286,6 +286,18 @@ def test_a_teams_faults():
     assert "named 'two'" in str(faults_of(lambda: Team([two, two])))
     assert "another" in faults_of(lambda: Team([Team([two])]))[0]
     assert "list of flows" in faults_of(lambda: Team(two))[0]
+
+
+def test_only_the_first_flow_of_a_team_may_have_a_start_at():
+    desk = Flow("desk", [Phase("a")], handoff_to=["shop"])
+    [fault] = faults_of(lambda: Team([desk, Shop]))
+    assert "Flow 'shop' has a start_at=" in fault
+    assert Team([Shop, desk]).spec.starts_at == ("shop.pay",)
+
+
+def test_say_takes_no_template():
+    [fault] = faults_of(lambda: Flow("f", [Phase("a", say=Template("Hello {name}."))]))
+    assert "said word for word. Give it plain text" in fault
 
 
 def test_a_condition_joined_to_something_else_is_a_fault():

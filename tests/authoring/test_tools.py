@@ -1,15 +1,16 @@
+import asyncio
 import datetime
 import enum
 import functools
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple, TypedDict
 
 import msgspec
 import pydantic
 import pytest
 
 from tests.authoring.host import Host, call
-from turnstep import Flow, FlowError, Phase, ToolContext, tool
+from turnstep import Flow, FlowError, Phase, ToolContext, stay, tool
 
 
 class Bed(enum.Enum):
@@ -186,3 +187,92 @@ def test_a_time_says_what_form_it_takes():
     [spec] = Flow("f", [Phase("a", tools=[remind])]).spec.phases[0].tools
     at, daily = spec.schema.parameters["properties"].values()
     assert (at["format"], daily["anyOf"][0]["format"]) == ("date-time", "time")
+
+
+@dataclass
+class Slot:
+    at: datetime.time
+    later: "list[Slot]"
+
+
+class Timed(msgspec.Struct, tag=True, rename="upper"):
+    at: datetime.time
+
+
+class Named(msgspec.Struct, tag=True, rename="upper"):
+    at: str
+
+
+class Packed(msgspec.Struct, tag=True, array_like=True):
+    at: datetime.time
+
+
+class Pair(NamedTuple):
+    label: str
+    at: datetime.time
+
+
+class Keyed(TypedDict):
+    at: datetime.time
+
+
+def tool_taking(kind):
+    def take(given: kind):
+        return repr(given)
+
+    return take
+
+
+@pytest.mark.parametrize(
+    ("kind", "holding"),
+    [
+        (datetime.time, lambda at: at),
+        (Annotated[datetime.time | None, msgspec.Meta(description="When.")], lambda at: at),
+        (list[datetime.time | int], lambda at: [1, at]),
+        (dict[str, set[datetime.time]], lambda at: {"k": [at]}),
+        (tuple[str, datetime.time], lambda at: ["08:00", at]),
+        (Pair, lambda at: ["08:00", at]),
+        (Packed, lambda at: ["Packed", at]),
+        (Keyed | None, lambda at: {"at": at}),
+        (Slot, lambda at: {"at": at, "later": [{"at": at, "later": []}]}),
+        (
+            list[Named | Timed | None],
+            lambda at: [{"type": "Named", "AT": "08:00"}, {"type": "Timed", "AT": at}],
+        ),
+    ],
+)
+async def test_a_time_at_any_depth_has_a_format_and_a_hint_and_needs_no_seconds(kind, holding):
+    take = tool_taking(kind)
+    assert str(schema_of(take).parameters["properties"]).count("'format': 'time'") == 1
+    read = (await result_of(take, given=holding("09:00"))).content
+    assert "datetime.time(9, 0)" in read
+    assert "08:00:00" not in read
+    assert "Write a time as HH:MM:SS." in (await result_of(take, given=holding("9am"))).content
+
+
+async def test_nested_dates_with_times():
+    take = tool_taking(list[datetime.datetime])
+    assert schema_of(take).parameters["properties"]["given"]["items"]["format"] == "date-time"
+    given = ["2027-03-05T09:00", "2027-03-05 09:00+01:00", "2027-03-05T09:00:30Z"]
+    assert (await result_of(take, given=given)).content.count("(2027, 3, 5, 9, 0") == 3
+    assert "YYYY-MM-DDTHH:MM:SS" in (await result_of(take, given=["noon"])).content
+
+
+@pytest.mark.parametrize("wrap", [lambda it: it, lambda it: [it], lambda it: stay(state={"k": it})])
+async def test_a_tool_that_gives_a_coroutine_is_told_to_await_it(wrap):
+    forgotten = asyncio.sleep(0)
+
+    async def fetch():
+        return wrap(forgotten)
+
+    assert "a coroutine, so put `await` before" in (await result_of(fetch)).content
+    forgotten.close()
+
+
+@pytest.mark.parametrize("annotation", [ToolContext[Guest], "ToolContext[Guest]"])
+async def test_a_context_may_name_the_type_of_its_deps(annotation):
+    def whose(here: annotation):
+        return type(here).__name__
+
+    assert schema_of(whose).parameters["properties"] == {}
+    assert (await result_of(whose)).content == "ToolContext"
