@@ -170,5 +170,6 @@ def _why_unreadable(text: bytes, error: ValueError) -> str:
             return "It is cut off. Export the conversation again, or remove this last part of it."
     return (
         f"It is not a line of a turnstep journal ({str(error)[:200]}). "
-        "A journal is what `turnstep export` writes: JSON Lines, in UTF-8."
+        "Journals are UTF-8 JSON Lines, as `turnstep export` writes them. If this one was saved "
+        "in another encoding, save it as UTF-8."
     )

@@ -51,6 +51,7 @@ class Rehearsal:
         self._code = program.bind(conversation_id, deps)
         self._renamed = program.spec.renamed
         self._effects: list[Effect] = []
+        self._asked_in: dict[str, State] = {}
 
     async def follow(self, before: State, recorded: Step) -> list[Effect]:
         """Do what corresponds to one recorded step from `before`, and give the effects."""
@@ -85,7 +86,7 @@ class Rehearsal:
             if _identity(task, self.state, self._renamed) != wanted:
                 continue
             if isinstance(task, RunHandler | Render):
-                self._step(await self._code.run(task, self.state))
+                await self._run(task)
             else:
                 self._step(self._translated(replace(event, id=task.id)))
             return
@@ -102,7 +103,7 @@ class Rehearsal:
             if _identity(task, self.state, self._renamed) in shared:
                 return
             if isinstance(task, RunHandler | Render):
-                self._step(await self._code.run(task, self.state))
+                await self._run(task)
             elif any(isinstance(other, QUIET_WORK) for other in recorded.awaited):
                 return  # The recording may yet come to it.
             elif isinstance(task, RunAction | Say):
@@ -112,8 +113,17 @@ class Rehearsal:
             else:
                 return
 
+    async def _run(self, task: RunHandler | Render) -> None:
+        """As in a runtime, code sees the state in which it was asked for, and nothing since."""
+        self._step(await self._code.run(task, self._asked_in[task.id]))
+
     def _step(self, event: Event, *, optional: bool = False) -> None:
         self.state, effects = step(self.state, event)
+        self._asked_in = {
+            task.id: self.state if task in effects else self._asked_in[task.id]
+            for task in self.state.awaited
+            if isinstance(task, RunHandler | Render)
+        }
         if not (optional and isinstance(effects[0], Rejected)):
             self._effects += effects
 
