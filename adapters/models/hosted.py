@@ -88,6 +88,12 @@ class HostedModel:
     async def complete(
         self, request: Request, params: Data, on_text: OnText | None
     ) -> Result[ModelReply, Problem]:
+        if (most := self.wire.max_tools) is not None and len(request.tools) > most:
+            words = (
+                f"This phase offers {len(request.tools)} tools, and {self.name} takes at most "
+                f"{most}. Spread them over several phases, or give some a when=."
+            )
+            return Failure(Problem("invalid", words))
         params = ({"stream": True} if on_text else {}) | self._params | params
         request = keep_valid(request, self._origin, self.wire.context)
         try:
@@ -180,7 +186,10 @@ class HostedModel:
         elif kind == "authentication":
             words += f" Set {self._key_source} to a key that may use this model."
         elif status is not None and (status in (404, 405) or 300 <= status < 400):
-            words += f" Check the model's name and {self._url_source}."
+            words += (
+                f" Check the model's name and {self._url_source}. Write that like "
+                f"{self.default_url}, without {self.wire.path}."
+            )
         return Problem(kind, words, complaint.retry_after(time.time()))
 
     def _quote(self, words: object) -> str:

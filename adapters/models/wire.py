@@ -56,6 +56,7 @@ class Wire:
     body: Callable[[str, Request, Data], Data]
     reader: Callable[[], Reader]
     context: Callable[[Request, int], str] = _unbound
+    max_tools: int | None = None
 
 
 class Paragraphs:

@@ -32,6 +32,7 @@ from turnstep.effects import (
     Usage,
 )
 
+_MAX_TOOLS = 128
 # Gemini wants a signature on each step's first call, and takes this for a call it did not make.
 _FOREIGN_SIGNATURE = "skip_thought_signature_validator"
 _WANTS_SHORT_IDS = re.compile(r"stral|mixtral", re.IGNORECASE)
@@ -272,5 +273,7 @@ def _usage(usage: _Usage) -> Usage:
     )
 
 
-CHAT = Wire("/chat/completions", body, ChatReader)
-SIGNED_CHAT = Wire("/chat/completions", partial(body, signed=True), ChatReader)
+CHAT = Wire("/chat/completions", body, ChatReader, max_tools=_MAX_TOOLS)
+SIGNED_CHAT = Wire(
+    "/chat/completions", partial(body, signed=True), ChatReader, max_tools=_MAX_TOOLS
+)

@@ -36,6 +36,7 @@ MAX_TOKENS = 8192
 _STOPS: dict[str, Stop] = {
     "max_tokens": "cut_off",
     "model_context_window_exceeded": "cut_off",
+    # Only the provider's own server tools pause a turn. We declare none, and params cannot.
     "pause_turn": "cut_off",
     "refusal": "refused",
 }

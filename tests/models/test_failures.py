@@ -6,11 +6,12 @@ import socket
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 from returns.result import Failure, Success
 
-from tests.models.samples import CHAT, GEMINI, HELLO, MESSAGES, PROTOCOLS, RESPONSES
+from tests.models.samples import CHAT, GEMINI, HELLO, LOOKUP, MESSAGES, PROTOCOLS, RESPONSES
 from tests.models.strict_server import KEY, Raw
-from turnstep.adapters.models import calling
+from turnstep.adapters.models import OpenAIChatModel, calling
 from turnstep.adapters.models.calling import Models
 from turnstep.adapters.models.failures import Complaint
 from turnstep.effects import Model, ModelReply, Problem
@@ -89,6 +90,23 @@ async def test_an_html_502_is_tried_again(models, server, name):
     assert (await models.call(Model(name), HELLO)).unwrap().text == "Back again."
 
 
+async def test_a_404_shows_how_to_write_the_address(server):
+    server.script(Raw(error(), 404))
+    model = OpenAIChatModel("m", base_url=server.env["OPENAI_BASE_URL"], api_key=KEY)
+    problem = (await model.complete(HELLO, {}, None)).failure()
+    await model.aclose()
+    assert "like https://api.openai.com/v1, without /chat/completions" in problem.message
+
+
+@pytest.mark.parametrize("name", [CHAT, GEMINI])
+async def test_too_many_tools_for_chat_completions_are_not_sent(models, server, name):
+    tools = tuple(replace(LOOKUP, name=f"t{number}") for number in range(129))
+    problem = (await models.call(Model(name), replace(HELLO, tools=tools))).failure()
+    assert (problem.kind, server.requests) == ("invalid", [])
+    assert f"129 tools, and {name} takes at most 128" in problem.message
+    assert isinstance(await models.call(Model(name), replace(HELLO, tools=tools[:128])), Success)
+
+
 async def test_waits_double_up_to_a_cap_and_the_tries_run_out(models, server, waits, monkeypatch):
     monkeypatch.setattr(calling, "FIRST_WAIT", 0.5)
     server.otherwise = lambda _: BAD_GATEWAY
@@ -108,6 +126,7 @@ async def test_waits_double_up_to_a_cap_and_the_tries_run_out(models, server, wa
         (400, [error("The input token count (9) exceeds the maximum number")], "overflow"),
         (400, {"message": "This model's maximum context length is 4096 tokens."}, "overflow"),
         (429, error("Request too large for gpt on tokens per min"), "overflow"),
+        (400, error(type="invalid_request_error", code="string_above_max_length"), "overflow"),
         (413, "<html>", "overflow"),
         (400, error(code="content_filter"), "refused"),
         (400, error(code="invalid_prompt"), "refused"),
