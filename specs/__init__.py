@@ -53,7 +53,14 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        try:
+            return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        except ModuleNotFoundError as error:
+            if str(error.name).partition(".")[0] not in ("hypothesis", "pytest"):
+                raise
+            from turnstep.adapters.errors import missing_extra
+
+            raise missing_extra("specs", name) from error
 
 
 def __dir__() -> list[str]:

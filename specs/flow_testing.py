@@ -1,15 +1,18 @@
 """A Hypothesis state machine that runs a flow's own code against a random user and model."""
 
 import asyncio
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import partial, wraps
 from typing import Any, ClassVar, NoReturn
 
 import msgspec
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from turnstep.adapters.authoring import Program, program_of
-from turnstep.adapters.errors import missing_extra
 from turnstep.effects import (
     AskApproval,
     CallModel,
@@ -32,6 +35,7 @@ from turnstep.kernel import (
     Done,
     Event,
     Failed,
+    FlowSpec,
     Goto,
     Interrupt,
     Recovered,
@@ -44,22 +48,14 @@ from turnstep.kernel import (
     queries,
     step,
 )
+from turnstep.specs.arguments import arguments, texts
 from turnstep.specs.checker import Finding, advice
 from turnstep.specs.checker.checking import KERNEL, KERNEL_FIX
 from turnstep.specs.checker.choices import WORDS
 from turnstep.specs.invariants.audit import violations
 from turnstep.specs.invariants.observed import Observed
 from turnstep.specs.rulebook import Judge, Rulebook
-from turnstep.specs.rules import Rule
-
-try:
-    from hypothesis import HealthCheck, settings
-    from hypothesis import strategies as st
-    from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
-
-    from turnstep.specs.arguments import arguments, texts
-except ModuleNotFoundError as error:
-    raise missing_extra("specs", "flow_machine") from error
+from turnstep.specs.rules import Fact, Rule, facts_of
 
 CODE_WORKS = "handlers do not raise, and all code keeps to its declarations"
 
@@ -81,6 +77,9 @@ def flow_machine(
     Handlers, actions and tools really run, but for the `tools` that are given stand-ins. `deps`
     and the seed `state` are values, or strategies that give each conversation its own. `words` are
     texts worth trying in messages and arguments, such as an order number that exists.
+
+    A `TestCase` that passes warns of each phase that it never entered, and of each tool that never
+    succeeded.
     """
     program = program_of(flow).with_tools(tools or {})
     book = Rulebook.of(program.spec, rules)
@@ -93,7 +92,22 @@ def flow_machine(
     Machine.__name__ = Machine.__qualname__ = "FlowMachine"
     # A flow's code takes as long as it takes.
     Machine.TestCase.settings = settings(deadline=None, suppress_health_check=list(HealthCheck))
+    _warn_of_gaps(Machine.TestCase, program.spec, Machine.setup.seen)
     return Machine
+
+
+def _warn_of_gaps(case: Any, spec: FlowSpec, seen: set[Fact]) -> None:
+    """A machine lasts for one conversation, so only its test case knows when a run is over."""
+    run_test = case.runTest
+
+    @wraps(run_test)
+    def run_and_warn(self: object) -> None:
+        seen.clear()
+        run_test(self)
+        if untested := _untested(spec, seen):
+            warnings.warn(untested, stacklevel=1)
+
+    case.runTest = run_and_warn
 
 
 @dataclass(frozen=True)
@@ -103,6 +117,7 @@ class _Setup:
     deps: st.SearchStrategy[Any]
     seeds: st.SearchStrategy[Any]
     words: tuple[str, ...]
+    seen: set[Fact] = field(default_factory=set)  # in all of a run's conversations
 
 
 class _FlowMachine(RuleBasedStateMachine):
@@ -119,8 +134,8 @@ class _FlowMachine(RuleBasedStateMachine):
     @initialize(data=st.data())
     def start(self, data: st.DataObject) -> None:
         self.draw = data.draw
-        self.code = self.setup.program.bind("test", self.draw(self.setup.deps, "deps"))
-        seed = self.draw(self.setup.seeds, "state")
+        self.code = self.setup.program.bind("test", self.draw(self.setup.deps, label="deps"))
+        seed = self.draw(self.setup.seeds, label="state")
         phase = self.loop.run_until_complete(self.code.start_phase(seed))
         if rejected := self._take(Start(phase, data=seed, nonce="test")):
             raise AssertionError(f"The conversation cannot start. {rejected.reason}")
@@ -132,7 +147,7 @@ class _FlowMachine(RuleBasedStateMachine):
         if self.judge.state.ended:
             return
         options = self._options()
-        self._take(options[self.draw(st.sampled_from(_weighted(options)), "next")][1]())
+        self._take(options[self.draw(st.sampled_from(_weighted(options)), label="next")][1]())
         self._run_code()
 
     def _options(self) -> _Options:
@@ -171,7 +186,7 @@ class _FlowMachine(RuleBasedStateMachine):
         return options | {"the model is down": (1, fails)}
 
     def _text(self) -> str:
-        text = self.draw(texts(self.setup.words, 1), "text")
+        text = self.draw(texts(self.setup.words, 1), label="text")
         return text if text.strip() else "Hello"
 
     def _message(self) -> Event:
@@ -183,8 +198,8 @@ class _FlowMachine(RuleBasedStateMachine):
     def _calls(self, task: CallModel, count: int) -> Event:
         schemas, calls = {tool.name: tool.parameters for tool in task.request.tools}, []
         for _ in range(count):
-            name = self.draw(st.sampled_from(list(schemas)), "tool")
-            values = self.draw(arguments(schemas[name], self.setup.words), "arguments")
+            name = self.draw(st.sampled_from(list(schemas)), label="tool")
+            values = self.draw(arguments(schemas[name], self.setup.words), label="arguments")
             calls.append(ToolCall("", name, msgspec.json.encode(values).decode()))
         return Done(task.id, ModelReply.of(*calls))
 
@@ -195,7 +210,7 @@ class _FlowMachine(RuleBasedStateMachine):
             cause = self.judge.state.progress.cause
             answer = self.loop.run_until_complete(self.code.run(task, self.judge.state))
             acts = isinstance(task, RunTool | RunAction)
-            if acts and self.draw(st.sampled_from([False] * 11 + [True]), "crash"):
+            if acts and self.draw(st.sampled_from([False] * 11 + [True]), label="crash"):
                 self._take(Recovered())
                 continue
             self._take(answer)
@@ -208,6 +223,7 @@ class _FlowMachine(RuleBasedStateMachine):
         taken = Step(event, *step(before, event))
         if isinstance(first := taken.effects[0], Rejected):
             return first
+        self.setup.seen.update(facts_of(before, taken))
         for broken in self.judge.see(taken):
             fix = advice.fix(broken, self.judge.trace, before.spec)
             self._fail(broken.statement, advice.problem(broken), fix)
@@ -234,6 +250,22 @@ def _fault_of_code(task: CodeTask, taken: Step, cause: int) -> str | None:
         ):
             return effect.problem.message
     return None
+
+
+def _untested(spec: FlowSpec, seen: set[Fact]) -> str:
+    """What a run never got to and what may get it there, or "" if there is nothing."""
+    tools = dict.fromkeys(tool.name for phase in spec.phases for tool in phase.tools)
+    gaps = []
+    if phases := [name for name in spec.places if Fact("entered", name) not in seen]:
+        gaps.append(f"never entered these phases: {', '.join(phases)}")
+    if idle := [name for name in tools if Fact("succeeded", name) not in seen]:
+        gaps.append(f"never saw these tools succeed: {', '.join(idle)}")
+    if not gaps:
+        return ""
+    return (
+        f"The test of flow {spec.name!r} {', and '.join(gaps)}. Give flow_machine the words=, "
+        "state= or stand-in tools= that open the way, or raise the test's max_examples."
+    )
 
 
 def _weighted(options: _Options) -> list[str]:

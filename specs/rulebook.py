@@ -80,9 +80,18 @@ def _faults(spec: FlowSpec, rules: Sequence[object]) -> Iterator[str]:
     signals = [edge.on for edge in spec.edges if edge.on is not None]
     for rule in rules:
         if isinstance(rule, Watch):
+            owner = f"The rule {rule.statement!r}"
             for kind, name in rule.facts:
-                what, known = ("phase", [*spec.places]) if kind == "entered" else ("tool", tools)
-                yield from _unknown(f"The rule {rule.statement!r}", what, [name], known)
+                if kind == "entered":
+                    yield from _unknown(owner, "phase", [name], spec.places)
+                elif name not in tools and (target := _target_of_implied_tool(spec, name)):
+                    yield (
+                        f"{owner} names {name!r}, which runs no code and only moves the "
+                        "conversation. Name the phase that it leads to, as in "
+                        f"only_after(tool=..., phase={target!r}) or comes_before(..., {target!r})."
+                    )
+                else:
+                    yield from _unknown(owner, "tool", [name], tools)
         elif isinstance(rule, Host):
             yield from _unknown("host()", "signal", rule.signals or (), signals)
             yield from _unknown("host()", "phase", rule.goes_to, spec.places)
@@ -90,6 +99,14 @@ def _faults(spec: FlowSpec, rules: Sequence[object]) -> Iterator[str]:
             yield f"{rule!r} is no rule. For a function, write every_state('in words', function)."
     if sum(isinstance(rule, Host) for rule in rules) > 1:
         yield "The rules have host() more than once. Join them into one."
+
+
+def _target_of_implied_tool(spec: FlowSpec, name: str) -> str:
+    for place in spec.places.values():
+        for offer in place.offers.values():
+            if offer.schema.name == name:
+                return offer.edges[0].target if offer.edges else offer.target
+    return ""
 
 
 def _unknown(owner: str, what: str, names: Iterable[str], known: Collection[str]) -> Iterator[str]:

@@ -73,6 +73,9 @@ class Report:
         """A search that was cut short is never a pass."""
         return self.complete and not self.findings
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     @property
     def verdict(self) -> str:
         count = len(self.findings)

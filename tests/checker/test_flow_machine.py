@@ -45,6 +45,7 @@ TestBooking = flow_machine(
     words=["18:00"],
 ).TestCase
 TestBooking.settings = settings(TestBooking.settings, max_examples=10, derandomize=True)
+TestBooking.pytestmark = pytest.mark.filterwarnings("ignore:The test of flow")  # It is a short run.
 
 
 def test_it_finds_the_showpieces_fault():
@@ -107,6 +108,32 @@ def test_a_handler_that_raises_fails_the_test_with_its_exception():
 def test_code_that_breaks_its_declarations_fails_the_test(flow, words):
     with pytest.raises(AssertionError, match=words):
         run(flow_machine(flow))
+
+
+def run_case(machine):
+    case = machine.TestCase
+    case.settings = settings(
+        case.settings, max_examples=30, stateful_step_count=15, derandomize=True, database=None
+    )
+    case().runTest()
+
+
+def unlock(code: str):
+    """Try a code."""
+    if code != "open sesame":
+        raise ValueError("Wrong.")
+    return go("b")
+
+
+def test_a_run_warns_of_what_it_never_got_to():
+    gaps = "entered these phases: b, and never saw these tools succeed: unlock. .* words="
+    with pytest.warns(UserWarning, match=gaps):
+        run_case(flow_machine(one_tool(unlock, goes_to=["b"])))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_run_that_gets_everywhere_gives_no_warning_of_any_kind():
+    run_case(flow_machine(one_tool(unlock, goes_to=["b"]), words=["open sesame"]))
 
 
 def test_a_stand_in_for_no_tool_is_refused():

@@ -208,7 +208,7 @@ class TestPredicates:
     [
         (lambda: [at_most_once(tool="issue_refnud")], "Did you mean 'issue_refund'"),
         (lambda: [comes_before("order", "zzz")], "Its phases are: order, verify"),
-        (lambda: [at_most_once(tool="offer_refund")], "does not have"),
+        (lambda: [at_most_once(tool="zzz")], "does not have"),
         (lambda: [at_most_once(tool=refund.issue_refund)], "Give its name"),
         (lambda: [only_after(tool="issue_refund")], "either phase= or succeeded="),
         (lambda: [comes_before("order", "order")], "Give two phases"),
@@ -224,6 +224,17 @@ class TestPredicates:
 def test_a_faulty_rule_is_refused(rules, words):
     with pytest.raises(FlowError, match=words):
         check(refund.flow, rules())
+
+
+def test_a_rule_about_an_edges_tool_is_pointed_to_its_phase():
+    with pytest.raises(FlowError, match=r"only_after\(tool=\.\.\., phase='refund'\)"):
+        check(refund.flow, [only_after(tool="issue_refund", succeeded="offer_refund")])
+
+
+def test_a_report_is_true_only_if_it_is_a_pass():
+    assert check(chain(3))
+    assert not check(chain(3), budget=2)
+    assert not check(refund.flow, refund.RULES)
 
 
 def test_a_budget_of_nothing_is_refused():
@@ -251,10 +262,14 @@ sys.modules["hypothesis"] = sys.modules["pytest"] = None
 from turnstep.examples.refund import RULES, flow
 from turnstep.specs import check
 print(len(check(flow, RULES).findings))
-try:
-    from turnstep.specs import flow_machine
-except ValueError as error:
-    print(error)
+from turnstep import SetupError, specs
+for name in specs.__all__:
+    try:
+        getattr(specs, name)
+    except SetupError as error:
+        print(str(error).partition(". ")[0])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.startswith("1\nflow_machine needs turnstep's 'specs' extra"), done.stderr
+    names = ["KernelMachine", "ModelContract", "StoreContract", "flow_machine"]
+    refusals = [f"{name} needs turnstep's 'specs' extra" for name in names]
+    assert done.stdout.splitlines() == ["1", *refusals], done.stderr
