@@ -28,7 +28,7 @@ def test_each_example_is_searched_completely_and_only_the_faulty_one_fails(name)
     report = json.loads(done.stdout)
     assert report["complete"]
     assert (done.returncode, report["ok"]) == ((1, False) if name == "refund" else (0, True))
-    assert done.stderr == ""
+    assert done.stderr.count("\n") == 1
 
 
 def test_the_text_is_the_report():
@@ -52,6 +52,43 @@ def test_a_faulty_rule_is_wrong_input(tmp_path):
     done = in_process("check", "desk.py", cwd=tmp_path)
     assert done.returncode == 2
     assert "Did you mean 'verify_customer'?" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("RULES = [once, host(signals=[])]", "Checked 1 rule from RULES."),
+        ("RULES = iter([once, every_state('true', bool)])", "Checked 2 rules from RULES."),
+        ("RULES = []", "Checked 0 rules from RULES."),
+        ("", "There is no RULES beside the flow, so no rule of yours was checked."),
+        ("rules = [once]", "was checked. To check those in 'rules', name it RULES."),
+    ],
+)
+def test_it_says_which_rules_it_read(source, words, tmp_path):
+    (tmp_path / "desk.py").write_text(
+        "from turnstep.examples.refund import flow\n"
+        "from turnstep.specs import at_most_once, every_state, host\n"
+        f"once, words = at_most_once(tool='issue_refund'), ['no rule']\n{source}\n"
+    )
+    (line,) = in_process("check", "desk.py", cwd=tmp_path).stderr.splitlines()
+    assert line.endswith(words)
+
+
+def test_strict_fails_on_a_warning(tmp_path):
+    (tmp_path / "bounce.py").write_text(
+        "from turnstep import Flow, Phase\n"
+        "flow = Flow('f', [Phase('a', handler=lambda: 0, goes_to=['b']),\n"
+        "                  Phase('b', handler=lambda: 0, goes_to=['a'])])\n"
+    )
+    lenient = in_process("check", "bounce.py", cwd=tmp_path)
+    assert (lenient.returncode, "Warnings:" in lenient.stdout) == (0, True)
+    strict = in_process("check", "bounce.py", "--strict", "--emit-test", "t.py", cwd=tmp_path)
+    assert (strict.returncode, "f fails: 1 finding" in strict.stdout) == (1, True)
+    assert "Warnings get no test" in strict.stderr
+    as_json = in_process("check", "bounce.py", "--strict", "--json", cwd=tmp_path)
+    assert json.loads(as_json.stdout)["ok"] is False
+    (tmp_path / "calm.py").write_text("from turnstep import *\nflow = Flow('f', [Phase('a')])")
+    assert in_process("check", "calm.py", "--strict", cwd=tmp_path).returncode == 0
 
 
 def test_a_terminal_shows_progress(tmp_path):
@@ -92,6 +129,15 @@ def test_the_emitted_test_fails_under_pytest_until_the_flow_is_mended(tmp_path, 
     assert "calls offer_refund" in failing.stdout
     (tmp_path / "desk.py").write_text(MENDED)
     run_tests_in(tmp_path / "tests/test_desk.py", monkeypatch)
+
+
+def test_the_emitted_test_finds_a_flow_in_a_package(tmp_path, monkeypatch):
+    (tmp_path / "src/shop_app").mkdir(parents=True)
+    (tmp_path / "src/shop_app/__init__.py").write_text("NAME = 'shop'")
+    (tmp_path / "src/shop_app/desk.py").write_text(f"from . import NAME\n{FAULTY}")
+    in_process("check", "src/shop_app/desk.py", "--emit-test", "test_desk.py", cwd=tmp_path)
+    with pytest.raises(AssertionError, match="calls offer_refund"):
+        run_tests_in(tmp_path / "test_desk.py", monkeypatch)
 
 
 @pytest.mark.parametrize(

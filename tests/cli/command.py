@@ -13,12 +13,13 @@ from turnstep.cli import main
 
 SCRIPT = str(Path(sys.executable).with_name("turnstep"))
 
-_SETTINGS = ("TURNSTEP_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "OLLAMA_")
+_SETTINGS = ("UV", "TURNSTEP_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "OLLAMA_")
 
 
 def environment(env=None):
     """This process's variables with `env`, and without the developer's own keys and models."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
+    kept["PATH"] = os.pathsep.join([str(Path(SCRIPT).parent), *os.get_exec_path()])
     return kept | (env or {})
 
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import threading
+from unittest.mock import patch
 
 import pytest
 
@@ -62,6 +63,47 @@ def test_a_missing_extra_says_how_to_install_it(module, options, extra, tmp_path
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{module!r}] = None")
     done = turnstep("chat", *options, input="Hi", env={"PYTHONPATH": str(tmp_path)}, cwd=tmp_path)
     refused(done, "pip install", f"[{extra}]")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "cause"),
+    [
+        ([], {}, "No model is named"),
+        (["hotel"], {}, "needs OPENAI_API_KEY"),
+        (["--model", "local"], {}, ""),
+        ([], {"TURNSTEP_MODEL": "local"}, ""),
+    ],
+)
+def test_with_no_local_extra_nothing_is_promised_or_made(arguments, env, cause, run, tmp_path):
+    with patch("turnstep.adapters.models.local.find_spec", return_value=None):
+        done = run("chat", *arguments, env=env)
+    refused(done, cause, "[local]", "--model")
+    assert "download" not in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("chat <&-", 0, "Starting conversation"),
+        ("replay - <&-", 2, "It is empty"),
+        ("chat >&-", 1, "Standard output is closed"),
+        ("graph booking 2>&-", 0, "stateDiagram"),
+        ("graph nothing 2>&-", 2, ""),
+    ],
+)
+def test_a_closed_stream(line, status, words, server, env, tmp_path):
+    done = subprocess.run(
+        ["sh", "-c", f"turnstep {line}"],
+        input="Hi",
+        env=environment(env),
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, server.requests) == (status, []), done.stderr
+    assert words in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_an_unreachable_server_is_named_and_the_message_is_kept(env, run, write, tmp_path):

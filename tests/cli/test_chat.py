@@ -1,9 +1,12 @@
 """`turnstep chat` with piped input."""
 
 import json
+import shlex
+import subprocess
 
 import pytest
 
+from tests.cli.command import environment
 from tests.cli.journal import said_in
 from tests.models.strict_server import Raw, Reply, call
 
@@ -43,9 +46,10 @@ def test_input_reads_the_same_however_it_was_saved(saved, server, run):
     assert texts(server.requests[-1]) == ["one", "OK.", "two é"]
 
 
-def test_from_a_pipe_every_line_is_a_message(server, run):
-    run("chat", "assistant", input="/quit\nyes\n  indented\n")
-    assert texts(server.requests[-1])[::2] == ["/quit", "yes", "  indented"]
+def test_from_a_pipe_every_line_up_to_quit_is_a_message(server, run):
+    done = run("chat", "assistant", input="/help\nyes\n  indented\n/quit\r\nunsent\n")
+    assert done.returncode == 0
+    assert texts(server.requests[-1])[::2] == ["/help", "yes", "  indented"]
 
 
 def test_the_printed_command_resumes_the_conversation(server, run):
@@ -54,6 +58,37 @@ def test_the_printed_command_resumes_the_conversation(server, run):
     second = run(*command, input="What is my name?")
     assert f"Resuming conversation {command[3]} with support, after turn 1." in second.stderr
     assert texts(server.requests[-1]) == ["My name is Alice.", "OK.", "What is my name?"]
+
+
+@pytest.mark.parametrize("started", [{"UV": "uv"}, {"PATH": ""}], ids=["by uv run", "by its path"])
+def test_the_printed_command_needs_no_script_on_the_path(started, env, run, tmp_path):
+    first = run("chat", "--id", "me", input="Hi", env=env | started)
+    command = shlex.split(first.stderr.rpartition("To go on: ")[2])
+    bare = environment(env | {"PATH": ""})
+    second = subprocess.run(command, env=bare, cwd=tmp_path, input=b"", capture_output=True)
+    assert b"Resuming conversation me" in second.stderr
+
+
+def test_deps_beside_the_flow_reach_chat_prompt_and_replay(server, run, write):
+    flow = write(
+        """
+DEPS = {"shop": "Teas", "stock": 7}
+
+def stock(ctx):
+    "Count."
+    return f"{ctx.deps['stock']} left"
+
+def name(ctx):
+    ctx.activate(Section("shop", ctx.deps["shop"]))
+
+flow = Flow("f", [Phase("a", tools=[stock], handler=name)])
+"""
+    )
+    server.script(Reply(calls=[call("stock")]), "Seven.")
+    assert "[result] stock: 7 left" in run("chat", flow, input="How many?").stderr
+    assert run("prompt", flow).stdout.startswith("Teas\n")
+    assert run("replay", "-", "--flow", flow, input=run("export").stdout).returncode == 0
+    assert run("replay", "--store", "sqlite:///turnstep.db", "--flow", flow).returncode == 0
 
 
 def test_without_an_id_each_chat_is_new(server, run):

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.cli.command import turnstep
+
 ONE = 'booking = Flow("f", [Phase("a", "The one.")])'
 TWO = ONE + '\nother = Flow("g", [Phase("a", "The other.")])'
 CLASSES = """
@@ -45,6 +47,45 @@ def test_a_file_may_import_its_neighbours_and_have_any_name(run, write, tmp_path
     assert hasattr(sys.modules["json"], "dumps")
 
 
+@pytest.fixture
+def app(write, tmp_path):
+    """Saves a flow that imports from its package, which has no __init__.py yet."""
+    (tmp_path / "app/flows").mkdir(parents=True)
+    write('WORDS = "The one."', "app/words.py")
+    source = 'from {} import WORDS\nflow = Flow("f", [Phase("a", WORDS)])'
+    return lambda words: write(source.format(words), "app/flows/ab.py")
+
+
+@pytest.mark.parametrize("words", ["app.words", "..words"])
+def test_a_file_in_a_package_loads_from_any_folder(words, app, write, tmp_path):
+    app(words)
+    write("", "app/__init__.py")
+    write("", "app/flows/__init__.py")
+    done = turnstep("prompt", "ab.py", cwd=tmp_path / "app/flows")
+    assert done.stdout == "The one.\n", done.stderr
+
+
+@pytest.mark.parametrize(("words", "name"), [("app.words", ""), ("..words", ":flow")])
+def test_a_package_with_no_init_gets_the_name_that_works(words, name, app, tmp_path):
+    failed = turnstep("prompt", app(words) + name, cwd=tmp_path)
+    assert f"write: app.flows.ab{name}\n" in failed.stderr
+    assert turnstep("prompt", f"app.flows.ab{name}", cwd=tmp_path).stdout == "The one.\n"
+
+
+def test_a_package_may_have_the_name_of_a_module_in_use(run, write, tmp_path):
+    (tmp_path / "json").mkdir()
+    write("", "json/__init__.py")
+    assert run("prompt", write(ONE, "json/mine.py")).stdout == "The one.\n"
+
+
+def test_an_example_that_hides_a_file_says_so(run, write):
+    bundled = run("graph", "booking")
+    write(ONE, "booking.py")
+    beside = run("graph", "booking")
+    assert (bundled.stderr, bundled.stdout) == ("", beside.stdout)
+    assert beside.stderr == "This is the bundled booking. For your own, write booking.py.\n"
+
+
 def test_a_file_with_a_bom_and_crlf_loads(run, tmp_path):
     source = f"\ufefffrom turnstep import *\r\n{ONE}\r\n"
     (tmp_path / "mine.py").write_bytes(source.encode())
@@ -80,9 +121,10 @@ def test_the_traceback_is_shown_when_asked_for(run, write):
 
 
 def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "turnstep.cli", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "turnstep", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.stdout.startswith("Usage: turnstep ")
     assert "typer" in imported
     assert not imported & {"httpx", "rich", "statemachine", "hypothesis", "pytest", "sqlite3"}
     assert "turnstep.kernel" not in imported

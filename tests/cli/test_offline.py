@@ -53,6 +53,7 @@ def test_code_that_needs_data_says_how_to_give_it(run, write):
     done = run("prompt", write(BUSY))
     assert (done.returncode, done.stdout) == (2, "")
     assert "flow.py:4: KeyError: 'name'" in done.stderr
+    assert done.stderr.count("KeyError") == 1
     assert "--state" in done.stderr
 
 

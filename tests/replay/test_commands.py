@@ -134,3 +134,24 @@ def test_view(run, tmp_path):
     assert "Cannot write" in run("view", "sale.jsonl", "-o", "no/such/folder.html").stderr
     assert run("view", "changed.py", "-o", "broken.html").returncode == 2
     assert not (tmp_path / "broken.html").exists()
+
+
+@pytest.mark.parametrize("name", ["chats.db", "changed.py", "notes.html"])
+def test_view_overwrites_no_file_that_is_not_html(name, run, store, tmp_path):
+    (tmp_path / "notes.html").write_text("Buy milk.")
+    before = (tmp_path / name).read_bytes()
+    done = run("view", "sale.jsonl", "-o", name)
+    assert (done.returncode, "not HTML" in done.stderr) == (2, True)
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_view_overwrites_an_empty_file_and_then_its_own_page(run, tmp_path):
+    (tmp_path / "page").touch()
+    assert [run("view", "sale.jsonl", "-o", "page").returncode for _ in range(2)] == [0, 0]
+    assert "A teapot, please." in (tmp_path / "page").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_journal_in_another_encoding_is_told_the_right_one(encoding, run, sold):
+    done = run("replay", "-", input="\r\n".join(sold).encode(encoding))
+    assert (done.returncode, "Journals are UTF-8" in done.stderr) == (2, True)

@@ -53,7 +53,10 @@ def turnstep(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
-    terminal.use_utf8()
+    terminal.prepare_streams()
+    if sys.stdout is None:
+        terminal.note("Error: Standard output is closed. Send it to a file instead.", "red")
+        sys.exit(errors.FAILED)
     try:
         app(arguments, prog_name="turnstep")
     except TurnstepError as error:

@@ -1,7 +1,9 @@
 """`chat`: opening a conversation, with a model that can hold it."""
 
+import os
 import secrets
 import shlex
+import shutil
 import sys
 from contextlib import nullcontext, redirect_stdout
 from typing import TYPE_CHECKING, Annotated
@@ -53,20 +55,25 @@ def chat(
     from turnstep.adapters.runtime import Runtime
     from turnstep.cli.dialogue import Dialogue
     from turnstep.cli.display import Display
-    from turnstep.cli.model_choice import choose_model
+    from turnstep.cli.model_choice import choose_model, require_extra
 
     if turn is not None and fork is None:
         raise InputError("--turn says where to fork. Give --fork JOURNAL with it.")
-    program = load_flow(flow).program
+    loaded, seed = load_flow(flow), parse_state(state)
+    program = loaded.program
     id = secrets.token_hex(4) if id is None else id
     choice = choose_model(program.spec, model)
+    require_extra(program.spec, choice)
     display = Display(sys.stdout)
     # What the flow's code prints must not pass for a reply.
     aside = nullcontext() if sys.stdout.isatty() else redirect_stdout(sys.stderr)
-    with aside, Runtime(program, model=choice.model, store=store, on_status=terminal.note) as host:
+    host = Runtime(
+        program, model=choice.model, store=store, deps=loaded.deps, on_status=terminal.note
+    )
+    with aside, host:
         if fork is not None:
             host.run_sync(replay.fork(fork, host, turn=turn, id=id))
-        conversation = host.conversation(id, state=parse_state(state))
+        conversation = host.conversation(id, state=seed)
         stored = host.run_sync(conversation.kernel_state())
         _check_resumable(id, stored, program.spec, retry)
         if choice.notice:
@@ -90,7 +97,10 @@ def _check_resumable(id: str, stored: "State", spec: "FlowSpec", retry: bool) ->
 
 def _command(flow: str, id: str, model: str | None, store: str) -> str:
     """The command that resumes the conversation. A server's URL may hold a password."""
-    words = ["turnstep", "chat", flow, "--id", id]
+    # `uv run` sets UV, and has the script on the PATH only for as long as it runs.
+    on_path = shutil.which("turnstep") and "UV" not in os.environ
+    words = ["turnstep"] if on_path else [sys.executable, "-m", "turnstep"]
+    words += ["chat", flow, "--id", id]
     if model is not None:
         words += ["--model", model]
     if store != DEFAULT_STORE:

@@ -3,8 +3,11 @@
 import json
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -28,6 +31,7 @@ def check(
         int | None,
         typer.Option(metavar="STATES", min=1, help="The most states to visit. [default: 50000]"),
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Count warnings as findings.")] = False,
 ) -> None:
     """Find the shortest conversation that breaks a flow, with no model.
 
@@ -39,19 +43,41 @@ def check(
         raise InputError(f"{emit_test} is there already. Delete it, or give another name.")
     loaded, budget = load_flow(flow), budget or checking.BUDGET
     rules = getattr(loaded.module, "RULES", ())
+    rules = list(rules) if isinstance(rules, Iterator) else rules
     try:
         with redirect_stdout(sys.stderr):  # What a predicate prints is no part of the result.
             report = checking.check(loaded.program, rules, budget=budget, on_progress=_progress)
     finally:
         _show_status("")
+    judged = report
+    if strict:
+        judged = replace(report, findings=report.findings + report.warnings, warnings=())
     if as_json:
-        terminal.out(json.dumps(report.as_json(), indent=2, ensure_ascii=False))
+        terminal.out(json.dumps(judged.as_json(), indent=2, ensure_ascii=False))
     else:
-        _print(report)
+        _print(judged)
+    _account_for(rules, loaded.module)
     if emit_test is not None:
-        _emit(report, emit_test, flow, loaded, budget)
-    if not report.ok:
+        _emit(report, emit_test, loaded, budget)
+    if not judged.ok:
         raise typer.Exit(FAILED)
+
+
+def _account_for(rules: Iterable[object], module: ModuleType) -> None:
+    """A pass means little if the author's rules were never read."""
+    from turnstep.specs.rules import Predicate, Watch
+
+    def count(items: Iterable[object]) -> int:
+        return sum(isinstance(item, Watch | Predicate) for item in items)
+
+    if hasattr(module, "RULES"):
+        terminal.note(f"Checked {terminal.counted(count(rules), 'rule')} from RULES.")
+        return
+    words = "There is no RULES beside the flow, so no rule of yours was checked."
+    for name, value in vars(module).items():
+        if isinstance(value, list | tuple) and count(value):
+            words += f" To check those in {name!r}, name it RULES."
+    terminal.note(words, "yellow")
 
 
 def _progress(states: int) -> None:
@@ -78,15 +104,14 @@ def _print_titled(text: str, style: terminal.Style) -> None:
     terminal.out(rest, end="\n\n")
 
 
-def _emit(report: "Report", path: Path, reference: str, loaded: Loaded, budget: int) -> None:
+def _emit(report: "Report", path: Path, loaded: Loaded, budget: int) -> None:
     from turnstep.specs.checker.regression import source_of_tests
 
     if not report.findings:
-        terminal.note(f"There are no findings, so {path} was not written.")
+        why = "Warnings get no test" if report.warnings else "There are no findings"
+        terminal.note(f"{why}, so {path} was not written.")
         return
-    folder, source = Path.cwd(), loaded.module.__name__
-    if (file := reference.removesuffix(f":{loaded.name}")).endswith(".py"):
-        folder, source = Path(file).resolve().parent, Path(file).name
+    folder, source = loaded.origin
     relative = Path(os.path.relpath(folder, path.resolve().parent)).as_posix()
     text = source_of_tests(report.findings, relative, source, loaded.name, budget)
     try:

@@ -5,22 +5,32 @@ import importlib.util
 import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from turnstep.adapters.errors import FlowError
+from turnstep.cli import terminal
 from turnstep.cli.errors import InputError, explain
 
 if TYPE_CHECKING:
     from turnstep.adapters.authoring.program import Authored, Program
 
 BUNDLED = ("support", "assistant", "hotel", "booking", "helpdesk", "refund")
+_EXAMPLES = "turnstep.examples."
 
-FLOW_HELP = f"file.py, file.py:name, module:name, or a bundled example: {', '.join(BUNDLED)}."
+FLOW_HELP = f"file.py[:name], package.module[:name], or a bundled example: {', '.join(BUNDLED)}."
 FlowArgument = Annotated[str, typer.Argument(metavar="FLOW", help=FLOW_HELP)]
+
+
+class Origin(NamedTuple):
+    """A module's name, or the name of a file to run, and the folder in which it is found."""
+
+    folder: Path
+    source: str
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,12 @@ class Loaded:
     program: "Program"
     module: ModuleType
     name: str
+    origin: Origin
+
+    @property
+    def deps(self) -> Any:
+        """What the flow's code gets as `ctx.deps`."""
+        return getattr(self.module, "DEPS", None)
 
 
 def load_flow(reference: str) -> Loaded:
@@ -43,36 +59,61 @@ def load_flow(reference: str) -> Loaded:
         source, name = reference, ""
     try:
         with redirect_stdout(sys.stderr):  # What the module prints is no part of the result.
-            module = _module(source, is_named=bool(name))
+            origin = _origin(source, is_named=bool(name))
+            module = _module(origin)
             name = name or only_flow(module, source)
             flow = flow_named(module, name, source)
-            return Loaded(flow, program_of(flow), module, name)
+            return Loaded(flow, program_of(flow), module, name, origin)
     except InputError:
         raise
     except FlowError as error:
         raise InputError(explain(error)) from error
     except (Exception, SystemExit) as error:
+        hint = _as_module(source, name) if isinstance(error, ImportError) else ""
         raise InputError(
             f"Could not load {source}. {explain(error)}\n"
-            "To see the whole traceback, run: turnstep --traceback ..."
+            f"{hint}To see the whole traceback, run: turnstep --traceback ..."
         ) from error
 
 
-def _module(source: str, is_named: bool) -> ModuleType:
+def _origin(source: str, is_named: bool) -> Origin:
     if source.endswith(".py"):
-        return _run_file(Path(source))
+        return _origin_of_file(Path(source))
     if source in BUNDLED and not is_named:
-        return importlib.import_module(f"turnstep.examples.{source}")
-    if is_named and all(part.isidentifier() for part in source.split(".")):
-        return _import(source)
+        if Path(f"{source}.py").is_file():
+            terminal.note(
+                f"This is the bundled {source}. For your own, write {source}.py.", "yellow"
+            )
+        return Origin(Path.cwd(), _EXAMPLES + source)
+    if (is_named or "." in source) and all(part.isidentifier() for part in source.split(".")):
+        return Origin(Path.cwd(), source)
     raise InputError(f"There is no flow {source!r}. FLOW is {FLOW_HELP}")
 
 
-def _run_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check the path, from {Path.cwd()}.")
+def _origin_of_file(given: Path) -> Origin:
+    """A file in a package is imported as a part of it, unless that package's name is taken."""
+    if not given.is_file():
+        raise InputError(f"There is no file {given}. Check the path, from {Path.cwd()}.")
+    path = given.resolve()
     # As `python file.py` would, let it import its neighbours.
-    sys.path.insert(0, str(path.resolve().parent))
+    sys.path.insert(0, str(path.parent))
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
+    parts = [*(folder.name for folder in reversed(packages)), path.stem]
+    if packages and all(map(str.isidentifier, parts)) and parts[0] not in sys.modules:
+        return Origin(packages[-1].parent, ".".join(parts))
+    return Origin(path.parent, path.name)
+
+
+def _module(origin: Origin) -> ModuleType:
+    if origin.source.startswith(_EXAMPLES):
+        return importlib.import_module(origin.source)
+    sys.path.insert(0, str(origin.folder))
+    if origin.source.endswith(".py"):
+        return _run_file(origin.folder / origin.source)
+    return _import(origin.source)
+
+
+def _run_file(path: Path) -> ModuleType:
     name = f"{path.stem}_flow" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader, "Every .py file has a loader."
@@ -82,7 +123,6 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def _import(name: str) -> ModuleType:
-    sys.path.insert(0, str(Path.cwd()))
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -92,3 +132,11 @@ def _import(name: str) -> ModuleType:
             f"There is no module {name!r}. Run this from the folder that holds it, install it, "
             "or give its file: path/to/file.py."
         ) from None
+
+
+def _as_module(source: str, name: str) -> str:
+    """A line of advice. A package with no __init__.py looks like any other folder."""
+    parts = Path(source.removesuffix(".py")).parts
+    if len(parts) < 2 or not all(map(str.isidentifier, parts)):
+        return ""
+    return f"If it is part of a package, write: {'.'.join(parts)}{name and f':{name}'}\n"

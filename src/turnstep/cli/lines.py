@@ -10,6 +10,7 @@ from turnstep.cli import terminal
 from turnstep.cli.errors import InputError
 
 _BOM_AND_CRLF = 5
+_LEAVE = ("/quit", "/exit")
 
 
 def typed() -> Iterator[str]:
@@ -17,14 +18,14 @@ def typed() -> Iterator[str]:
     with suppress(ImportError):
         importlib.import_module("readline")  # Once it is loaded, `input` has editing and history.
     try:
-        while (line := input("> ")).strip() not in ("/quit", "/exit"):
+        while (line := input("> ")).strip() not in _LEAVE:
             yield line
     except EOFError:
         terminal.note()
 
 
 def piped(max_bytes: int) -> Iterator[str]:
-    """Each line that is not blank, as soon as it has arrived."""
+    """Each line that is not blank, as soon as it has arrived, until the end or /quit."""
     for number in count(1):
         line = sys.stdin.buffer.readline(max_bytes + _BOM_AND_CRLF + 1)
         if not line:
@@ -38,5 +39,7 @@ def piped(max_bytes: int) -> Iterator[str]:
             text = line.decode("utf-8-sig").rstrip("\r\n")
         except UnicodeDecodeError:
             raise InputError(f"Line {number} of the input is not UTF-8. Save it as that.") from None
+        if text.strip() in _LEAVE:
+            return
         if text.strip():
             yield text

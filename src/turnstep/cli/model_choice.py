@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from turnstep.adapters.errors import SetupError
+from turnstep.adapters.models.local import LocalModel
 from turnstep.adapters.models.names import missing_key
 from turnstep.effects import Model
 from turnstep.kernel import FlowSpec
@@ -13,13 +15,18 @@ _LARGE = (
     "a local model that can call tools (a download of 6.2 GB the first time, up to 9 GB of "
     "memory, and minutes for each reply on a small CPU)"
 )
+_HOW_TO_HOST = "Set its key, and add for example --model openai:gpt-5-mini."
 
 
 class Choice(NamedTuple):
-    """`model` replaces those that the flow names, and `notice` says why if nobody asked for it."""
+    """`model` replaces those that the flow names, and `notice` says why if nobody asked for it.
+
+    `cause` is the part of the notice that holds even if that model cannot run.
+    """
 
     model: Model | None
     notice: str = ""
+    cause: str = ""
 
 
 def choose_model(spec: FlowSpec, flag: str | None) -> Choice:
@@ -39,10 +46,25 @@ def choose_model(spec: FlowSpec, flag: str | None) -> Choice:
     return Choice(None)
 
 
+def require_extra(spec: FlowSpec, choice: Choice) -> None:
+    """Refuse a local model that cannot run, before a download is announced or a store is made."""
+    variable = os.environ.get("TURNSTEP_MODEL")
+    models = [choice.model or phase.model or variable for phase in spec.phases]
+    if any(_is_local(name) for model in models for name in _names(model)):
+        try:
+            LocalModel()
+        except SetupError as error:
+            cause = choice.cause and f"{choice.cause}. "
+            raise SetupError(f"{cause}{error}\nOr use a hosted model. {_HOW_TO_HOST}") from None
+
+
+def _is_local(name: str) -> bool:
+    return name.partition(":")[0] == "local"
+
+
 def _model(name: str) -> Model:
     """A small CPU can need minutes for a prompt, and another try would only start it again."""
-    is_local = name.partition(":")[0] == "local"
-    return Model(name, timeout=600, retries=0) if is_local else Model(name)
+    return Model(name, timeout=600, retries=0) if _is_local(name) else Model(name)
 
 
 def _names(model: Model | str | None) -> Iterator[str]:
@@ -57,7 +79,6 @@ def _local(spec: FlowSpec, cause: str) -> Choice:
     which = _LARGE if any(place.offers for place in spec.places.values()) else _SMALL
     return Choice(
         _model("local"),
-        f"{cause}, so this chat uses {which}.\n"
-        "A hosted model does much better. Set its key, and add for example "
-        "--model openai:gpt-5-mini.",
+        f"{cause}, so this chat uses {which}.\nA hosted model does much better. {_HOW_TO_HOST}",
+        cause,
     )

@@ -35,8 +35,8 @@ class Preview(Struct, omit_defaults=True):
     say: str | None = None
 
 
-async def preview(program: Program, phase: str | None, data: Data) -> Preview:
-    spec, code = _held_still(program.spec), program.bind("preview")
+async def preview(program: Program, phase: str | None, data: Data, deps: object) -> Preview:
+    spec, code = _held_still(program.spec), program.bind("preview", deps)
     phase = spec.initial if phase is None else phase
     state = initial_state(spec)
     events: deque[Event] = deque([Start(phase, MESSAGE, data)])
@@ -46,10 +46,13 @@ async def preview(program: Program, phase: str | None, data: Data) -> Preview:
             match effect:
                 case Rejected():
                     raise InputError(effect.reason)
-                case TurnFailed():
+                case TurnFailed(problem=problem):
+                    # An exception has been shown already, with its file and line.
+                    shown = problem.kind == "error" and code.last_error is not None
+                    why = "" if shown else f" {problem.message}"
                     raise InputError(
-                        f"Phase {phase!r} could not be entered. {effect.problem.message}\n"
-                        "If its code needs data, give that with --state."
+                        f"Phase {phase!r} could not be entered.{why}\n"
+                        "If its code needs data, give that with --state, or as DEPS by the flow."
                     )
                 case RunHandler() | Render() | RunAction():
                     events.append(await _answer(effect, state, code))

@@ -37,13 +37,13 @@ def prompt(
 
     from turnstep.cli.preview import preview
 
-    program = load_flow(flow).program
+    loaded = load_flow(flow)
     with redirect_stdout(sys.stderr):
-        shown = asyncio.run(preview(program, phase, parse_state(state)))
+        shown = asyncio.run(preview(loaded.program, phase, parse_state(state), loaded.deps))
     if as_json:
         terminal.out(json.dumps(msgspec.to_builtins(shown), indent=2, ensure_ascii=False))
     else:
-        _print(shown, [name for name in program.spec.places if name != shown.phase])
+        _print(shown, [name for name in loaded.program.spec.places if name != shown.phase])
 
 
 def parse_state(text: str) -> dict[str, Any]:

@@ -10,10 +10,9 @@ import typer
 
 from turnstep.cli import errors, terminal
 from turnstep.cli.errors import FAILED, InputError
-from turnstep.cli.flows import FLOW_HELP, load_flow
+from turnstep.cli.flows import FLOW_HELP, Loaded, load_flow
 
 if TYPE_CHECKING:
-    from turnstep.adapters.authoring import Program
     from turnstep.adapters.replay import Comparison
     from turnstep.adapters.replay.reading import Source
 
@@ -46,9 +45,9 @@ def replay(
         if journal is not None and store is None and flow is None:
             _verify(journal_source(journal))
         elif journal is not None and store is None and flow is not None:
-            _compare(journal_source(journal), load_flow(flow).program)
+            _compare(journal_source(journal), load_flow(flow))
         elif journal is None and store is not None and flow is not None:
-            _compare_store(store, load_flow(flow).program)
+            _compare_store(store, load_flow(flow))
         else:
             raise InputError("Give a JOURNAL, with or without --flow, or else --store and --flow.")
     except ReplayError as error:
@@ -93,14 +92,14 @@ def _verify(source: "Source") -> None:
     if len(path) > _PHASES_SHOWN:
         path[_PHASES_SHOWN:] = ["..."]
     counts = [
-        _count(state.turn, "turn"),
-        _count(state.seq, "event"),
-        _count(tally[CallModel] + tally[Summarize], "model call"),
-        _count(tally[RunTool], "tool run"),
+        terminal.counted(state.turn, "turn"),
+        terminal.counted(state.seq, "event"),
+        terminal.counted(tally[CallModel] + tally[Summarize], "model call"),
+        terminal.counted(tally[RunTool], "tool run"),
     ]
     subject = f"Conversation {reader.header.conversation!r} of flow {state.spec.name!r}"
     if reader.unchecked:
-        lack = _count(reader.unchecked, "event")
+        lack = terminal.counted(reader.unchecked, "event")
         terminal.out(f"{subject} replays, but it has no digests to check {lack} by.", "yellow")
     else:
         terminal.out(f"{subject} replays as it happened.", "green")
@@ -108,26 +107,26 @@ def _verify(source: "Source") -> None:
     terminal.out(f"  path: {terminal.one_line(' -> '.join(path))} ({status(state)})")
 
 
-def _compare(source: "Source", program: "Program") -> None:
+def _compare(source: "Source", loaded: Loaded) -> None:
     import asyncio
 
     from turnstep.adapters.replay import compare
 
     with redirect_stdout(sys.stderr):  # What a handler prints is no part of the result.
-        comparison = asyncio.run(compare(source, program))
+        comparison = asyncio.run(compare(source, loaded.program, deps=loaded.deps))
     for line in str(comparison).split("\n"):
         terminal.out(line, _DIFF_STYLES.get(line[:1]))
     if comparison.verdict != "unchanged":
         raise typer.Exit(FAILED)
 
 
-def _compare_store(url: str, program: "Program") -> None:
+def _compare_store(url: str, loaded: Loaded) -> None:
     import asyncio
 
     from turnstep.adapters.replay.comparing import Verdict
 
     with redirect_stdout(sys.stderr):
-        verdicts, rows = asyncio.run(_survey(url, program))
+        verdicts, rows = asyncio.run(_survey(url, loaded))
     if rows:
         _table([("CONVERSATION", "VERDICT", "WHERE"), *rows])
         terminal.out()
@@ -139,7 +138,7 @@ def _compare_store(url: str, program: "Program") -> None:
         raise typer.Exit(FAILED)
 
 
-async def _survey(url: str, program: "Program") -> tuple[Counter[str], list[tuple[str, ...]]]:
+async def _survey(url: str, loaded: Loaded) -> tuple[Counter[str], list[tuple[str, ...]]]:
     """How many conversations have each verdict, and a row for each that is not unchanged."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -147,16 +146,16 @@ async def _survey(url: str, program: "Program") -> tuple[Counter[str], list[tupl
     from turnstep.adapters.replay import compare_store
     from turnstep.adapters.runtime import Journals
 
-    verdicts = Counter[str]()
+    program, verdicts = loaded.program, Counter[str]()
     rows: list[tuple[str, ...]] = []
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     bar = Progress(*columns, console=Console(stderr=True), disable=not sys.stderr.isatty())
     async with Journals(url) as journals:
         stored = sum([1 async for _ in journals.list()])
-        terminal.note(f"The store has {_count(stored, 'conversation')}.")
+        terminal.note(f"The store has {terminal.counted(stored, 'conversation')}.")
         with bar:
             task = bar.add_task("Comparing", total=stored)
-            async for comparison in compare_store(journals.store, program):
+            async for comparison in compare_store(journals.store, program, deps=loaded.deps):
                 verdicts[comparison.verdict] += 1
                 if comparison.verdict != "unchanged":
                     rows.append((comparison.conversation, comparison.verdict, _where(comparison)))
@@ -181,7 +180,3 @@ def _table(rows: Iterable[tuple[str, ...]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         terminal.out("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

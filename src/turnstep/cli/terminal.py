@@ -18,8 +18,13 @@ _CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def use_utf8() -> None:
-    """Read and write UTF-8 whatever the locale, so that a pipe carries the same text everywhere."""
+def prepare_streams() -> None:
+    """Write UTF-8 whatever the locale, so that a pipe carries the same text everywhere.
+
+    Python has `None` for a closed stream. Such an input is empty, and such notes go unread.
+    """
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())
+    sys.stderr = sys.stderr or io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -35,6 +40,10 @@ def one_line(text: str, width: int | None = None) -> str:
     if width is not None and len(text) > width:
         text = text[: width - 1] + "…"
     return safe(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def write(stream: TextIO, text: str, style: Style | None = None, end: str = "\n") -> None:

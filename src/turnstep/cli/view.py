@@ -24,10 +24,18 @@ def view(
 
     html = page(journal_source(journal))
     output = output or Path("journal" if journal == "-" else journal).with_suffix(".html")
-    if output.resolve() == Path(journal).resolve():
-        raise InputError(f"That would overwrite the journal {journal}. Give another name with -o.")
     try:
+        if output.is_file() and not _is_page_or_empty(output):
+            raise InputError(
+                f"That would overwrite {output}, which is not HTML. Give another name with -o."
+            )
         output.write_bytes(html.encode())
     except OSError as error:
         raise InputError(f"Cannot write {output}: {error.strerror}.") from None
     terminal.note(f"Wrote {output}. Open it in a browser.")
+
+
+def _is_page_or_empty(path: Path) -> bool:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = file.read(200)
+    return not start or start.lstrip().lower().startswith(("<!doctype html", "<html"))
