@@ -22,6 +22,12 @@ class BackgroundLoop:
         if thread is threading.current_thread():
             work.close()
             raise SetupError("A blocking call would stall the runtime here. Await the async one.")
+        if not thread.is_alive():
+            work.close()
+            raise SetupError(
+                "The runtime was in use when this process was forked, and its thread did not come "
+                "along. Make one in each worker, after the fork."
+            )
         future = asyncio.run_coroutine_threadsafe(work, loop)
         try:
             return future.result()
@@ -31,7 +37,7 @@ class BackgroundLoop:
     def stop(self) -> None:
         with self._lock:
             running, self._running = self._running, None
-        if running is not None:
+        if running is not None and running[1].is_alive():
             loop, thread = running
             asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result()
             loop.call_soon_threadsafe(loop.stop)

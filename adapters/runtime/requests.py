@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from turnstep.adapters.errors import RejectedError, SetupError, StoreError, TurnError
 from turnstep.adapters.runtime.followers import Follower
 from turnstep.adapters.runtime.records import readable, stored
-from turnstep.adapters.runtime.replies import standing
+from turnstep.adapters.runtime.replies import joins_open_turn, standing
 from turnstep.adapters.runtime.session import Session
 from turnstep.effects import AskApproval, Data, Rejected, TurnFailed, TurnOutcome
 from turnstep.kernel import (
@@ -92,9 +92,7 @@ async def _needed(session: Session, event: Event, follower: Follower, seed: Data
     state = session.ledger.state
     if type(event) is UserSaid:
         return event if event.id is None else await _unless_seen(session, event, event.id, follower)
-    # A quiet start that lost a race waits for the winner's start, but not for a later turn.
-    overtaken = isinstance(event, Start) and event.quiet and state.progress.cause > 1
-    if isinstance(event, Start | Retry) and status(state) == "busy" and not overtaken:
+    if joins_open_turn(state, event):
         await _join(session, follower, state.progress.cause)
         return None
     if isinstance(event, Start) and state.seq:
@@ -105,7 +103,7 @@ async def _needed(session: Session, event: Event, follower: Follower, seed: Data
         phase = event.phase or await session.dispatcher.performer.code.start_phase(data)
         return replace(event, phase=phase, data=data, nonce=secrets.token_hex(8))
     if isinstance(event, Done) and not _asks_approval(state, event.id):
-        reason = f"No approval {event.id!r} is open: it has been decided, or withdrawn."
+        reason = f"No approval {event.id!r} is open. `approvals()` lists those that are."
         raise RejectedError("stale", reason)
     return event
 

@@ -138,6 +138,7 @@ class Runtime:
             self._background.stop()
 
     async def __aenter__(self) -> Self:
+        self._enter_loop()
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -148,7 +148,7 @@ def _assumptions(survey: Survey, graph: Graph) -> Iterator[str]:
     if any(place.offers for place in survey.spec.places.values()):
         yield "The model makes at most two calls in one reply."
     if survey.awaits_user and survey.spec.on_overlap != "reject":
-        yield "At most one message waits for a turn at a time."
+        yield "At most one message or signal waits for a turn at a time."
     if graph.cut_digressions:
         yield f"Digressions nest at most {NESTED_DIGRESSIONS} deep."
     if graph.loose:

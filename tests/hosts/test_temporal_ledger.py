@@ -72,3 +72,9 @@ def test_a_turn_that_outgrows_the_limit_fails_and_still_fits_the_next_run():
         ledger = next_run(ledger)
     problem = ledger.response(request.key).problem
     assert problem.kind == "limit" and "1536 KB" in problem.message
+
+
+def test_a_first_message_that_loses_the_race_to_start_does_not_wait_for_the_winners_turn():
+    ledger = started(chat())
+    ledger.take(message(1))
+    assert ledger.take(Request("late", Start(quiet=True))).reply.phase == "talk"

@@ -1,6 +1,7 @@
 """The runtime from code without asyncio, and across event loops."""
 
 import asyncio
+import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,6 +83,28 @@ def test_a_runtime_outlives_one_asyncio_run_after_another(shop):
     assert [asyncio.run(chat.send(text)).turn for text in "12"] == [1, 2]
     assert asyncio.run(said(chat)) == list("1A2B")
     asyncio.run(runtime.aclose())
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_child_is_told_to_make_its_own_runtime(shop):
+    def child():
+        with pytest.raises(SetupError, match="after the fork"), runtime:
+            runtime.conversation().send_sync("Hi")
+
+    with Runtime(shop(), model=ScriptedModel(["Hello"])) as runtime:
+        runtime.conversation().send_sync("Hi")
+        process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+        process.start()
+        process.join(30)
+    assert process.exitcode == 0
+
+
+async def test_a_blocking_call_inside_async_with_is_refused_before_its_turn(shop):
+    model = ScriptedModel(["Hello"])
+    async with Runtime(shop(), model=model) as runtime:
+        with pytest.raises(SetupError, match="one event loop"):
+            runtime.conversation().send_sync("Hi")
+    assert not model.requests
 
 
 def test_two_live_loops_are_refused(shop):

@@ -178,6 +178,6 @@ async def test_a_new_message_withdraws_the_approval(shop, reached):
     w = Worker(shop(), call("charge", cents=5))
     (approval,) = (await w.chat.send("Pay")).approvals
     assert (await reached(w, "As you wish.").send("No, wait")).text == "As you wish."
-    with pytest.raises(RejectedError, match="withdrawn"):
+    with pytest.raises(RejectedError, match="No approval"):
         await w.chat.decide(approval.id, approve=True)
     assert (await results(w.chat))[0].startswith("Not approved") and w.till.log == []

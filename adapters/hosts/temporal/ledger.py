@@ -10,7 +10,7 @@ from turnstep.adapters.errors import TurnError
 from turnstep.adapters.hosts.temporal import wire
 from turnstep.adapters.hosts.temporal.wire import Request, Response, pack, too_large
 from turnstep.adapters.runtime.performer import unstorable
-from turnstep.adapters.runtime.replies import reply_to, standing
+from turnstep.adapters.runtime.replies import joins_open_turn, reply_to, standing
 from turnstep.effects import (
     CallModel,
     Mishap,
@@ -66,13 +66,13 @@ class Ledger:
         """Apply a request that is news. None means that `response` will have its answer."""
         before = self.state
         event = Retry() if request.key in self._causes else request.event
-        if isinstance(event, Start | Retry) and status(before) == "busy":
+        if joins_open_turn(before, event):
             self._causes[request.key] = before.progress.cause
             return None
         if isinstance(event, Start) and before.seq:
             return Response(standing(before))
         if isinstance(event, Done) and event.id not in [task.id for task in approvals(before)]:
-            reason = f"No approval {event.id!r} is open: it has been decided, or withdrawn."
+            reason = f"No approval {event.id!r} is open. `approvals()` lists those that are."
             return Response(rejected=Rejected("stale", reason))
         cause = before.progress.cause if isinstance(event, Done) else before.seq + 1
         parked = self._outcomes.get(cause)
