@@ -1,27 +1,22 @@
 """A flow behind the `ainvoke` call that agent frameworks expect."""
 
+import uuid
 from collections.abc import Generator, Mapping
 from typing import Any, Self, overload
 
-from turnstep.adapters.authoring.attached import Attachment
 from turnstep.adapters.authoring.callbacks import a_kind
-from turnstep.adapters.authoring.conversation import ConversationFlow
-from turnstep.adapters.authoring.program import Authored, Bound, Program
+from turnstep.adapters.authoring.program import Authored
 from turnstep.adapters.errors import RejectedError
-from turnstep.adapters.runtime import Conversation, Runtime
-from turnstep.effects import Data, Model, ModelAdapter, Store
+from turnstep.adapters.runtime import Runtime
+from turnstep.effects import Model, ModelAdapter, Store
 
 
 class Agent:
     """One conversation on a runtime of its own. `chat` is that conversation."""
 
-    def __init__(self, runtime: Runtime, chat: Conversation) -> None:
+    def __init__(self, runtime: Runtime, conversation_id: str) -> None:
         self.runtime = runtime
-        self._chat = chat
-
-    @property
-    def chat(self) -> Conversation:
-        return self._chat
+        self.chat = runtime.conversation(conversation_id)
 
     @overload
     async def ainvoke(self, input: str) -> str: ...
@@ -34,15 +29,15 @@ class Agent:
         are sent.
         """
         if isinstance(input, str):
-            return await self._send(input)
+            return (await self.chat.send(input)).text
         messages = input.get("messages") if isinstance(input, Mapping) else None
         if not isinstance(messages, list | tuple):
             advice = 'Give text, or {"messages": [...]}.'
             raise RejectedError(
                 "invalid", f"ainvoke() got {a_kind(input)} with no messages. {advice}"
             )
-        reply = await self._send(_newest(messages))
-        return {**input, "messages": [*messages, {"role": "assistant", "content": reply}]}
+        reply = await self.chat.send(_newest(messages))
+        return {**input, "messages": [*messages, {"role": "assistant", "content": reply.text}]}
 
     async def aclose(self) -> None:
         await self.runtime.aclose()
@@ -57,33 +52,6 @@ class Agent:
         """For programs that write `await build_agent(...)`."""
         return self.__aenter__().__await__()
 
-    async def _send(self, text: str) -> str:
-        return (await self.chat.send(text)).text
-
-
-class _InstanceAgent(Agent):
-    """An agent whose conversation is the `ConversationFlow` that it was given."""
-
-    def __init__(self, runtime: Runtime, attachment: Attachment) -> None:
-        self.runtime = runtime
-        self._attachment = attachment
-
-    @property
-    def chat(self) -> Conversation:
-        return self._attachment.chat  # The flow's reset() replaces it.
-
-    async def aclose(self) -> None:
-        await super().aclose()
-        self._attachment.is_closed = True
-
-    async def __aenter__(self) -> Self:
-        await self._attachment.load()
-        return self
-
-    async def _send(self, text: str) -> str:
-        self._attachment.check_options()
-        return await super()._send(text)
-
 
 def build_agent(
     flow: Authored | type[Authored],
@@ -93,41 +61,9 @@ def build_agent(
     deps: Any = None,
     conversation_id: str | None = None,
 ) -> Agent:
-    """An agent that holds one conversation: a new one, unless the store has this id.
-
-    An instance of a `ConversationFlow` becomes that conversation: it shows it, and moves it.
-    """
-    if not isinstance(flow, ConversationFlow):
-        runtime = Runtime(flow, model=model, store=store, deps=deps)
-        return Agent(runtime, runtime.conversation(conversation_id))
-    seed, bound = _data_of_unused(flow), Bound(flow._blueprint.compiled(flow), flow)
-    attachment = Attachment(bound, deps, flow._live_options)
-    program = Program(bound.compiled.spec, {"": lambda: bound})
-    runtime = Runtime(program, model=model, store=store, deps=deps, observers=[attachment])
-    may_exist = conversation_id is not None and store != "memory:"
-    attachment.open(runtime, conversation_id, seed, may_exist)
-    flow._own_session = attachment
-    return _InstanceAgent(runtime, attachment)
-
-
-def _data_of_unused(flow: ConversationFlow) -> Data:
-    """What the host has put in `flow.state`. Raises if the flow is a conversation already."""
-    session, name = flow._own_session, type(flow).__name__
-    if isinstance(session, Attachment):
-        if session.is_closed:
-            return {}
-        raise RejectedError(
-            "already_started",
-            f"This {name} is another agent's conversation. Give each agent its own instance, or "
-            "the class.",
-        )
-    if flow.current_phase is not None or session.turn:
-        raise RejectedError(
-            "already_started",
-            f"This {name} has begun a conversation on its own, which an agent cannot take over. "
-            "Call build_agent before start(), or reset() the flow.",
-        )
-    return session.data
+    """An agent that holds one conversation: a new one, unless the store has this id."""
+    runtime = Runtime(flow, model=model, store=store, deps=deps)
+    return Agent(runtime, uuid.uuid4().hex if conversation_id is None else conversation_id)
 
 
 def _newest(messages: list[Any] | tuple[Any, ...]) -> str:

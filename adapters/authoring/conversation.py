@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
-from turnstep.adapters.authoring.attached import Attachment
 from turnstep.adapters.authoring.callbacks import Function, a_kind, as_name
 from turnstep.adapters.authoring.classes import Blueprint, copy_of
 from turnstep.adapters.authoring.declarations import Mode
@@ -20,8 +19,6 @@ from turnstep.adapters.errors import FlowError, RejectedError
 from turnstep.effects import AssembledPrompt, Model
 from turnstep.kernel import FlowSpec, Goto, Start, State, UserSaid
 from turnstep.kernel.parts import Context, Edge, Limits, Memory, Overlap
-
-_OWN_CALL = "A handler cannot call its own flow, which waits for it. Use ctx.transition()."
 
 
 class _FlowClass(ABCMeta):
@@ -45,8 +42,6 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
     Give it to a `Runtime`, or use it on its own and call the model yourself. Then `start`,
     `next_turn` and `transition` each run the flow's code and answer with the system prompt. They
     run one at a time, and one that raises leaves the flow as it was.
-
-    An instance that is given to `build_agent` shows and moves that agent's conversation.
     """
 
     name: str = ""
@@ -87,10 +82,8 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
         """None before the start."""
         if scene := hosting(self):
             return scene.phase
-        session = self._own_session
-        if isinstance(session, Attachment):
-            return session.phase
-        return None if session.point is None else session.point.state.phase
+        point = self._own_session.point
+        return None if point is None else point.state.phase
 
     @Reading
     def turn(self) -> int:
@@ -98,14 +91,11 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
 
     @Reading
     def state(self) -> dict[str, Any]:
-        """The dict that handlers get as `ctx.state`. Under an agent, only they can change it."""
+        """The dict that handlers get as `ctx.state`."""
         if scene := hosting(self):
             return scene.data()
-        session = self._own_session
-        if isinstance(session, Attachment):
-            return session.data()
-        session.touch()
-        return session.data
+        self._own_session.touch()
+        return self._own_session.data
 
     @Reading
     def history(self) -> list[dict[str, str]]:
@@ -144,41 +134,28 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
         if scene := hosting(self):
             return scene.prompt()
         session = self._own_session
-        if isinstance(session, Attachment):
-            return session.prompt()
         return session.prompt(self, self._up_to_date(session))
 
     def reset(self) -> None:
         """Forget the conversation, and be ready for `start`."""
-        session = self._own_session
-        if hosting(self):
-            raise RejectedError(
-                "busy", "A handler cannot reset its own flow. Use ctx.transition()."
-            )
-        if isinstance(session, Attachment) and not session.is_closed:
-            session.reset()
-        else:
-            del self._own_session
+        vars(self).pop("_own_session", None)
 
     def __repr__(self) -> str:
-        if isinstance(session := self._own_session, Attachment):
-            return f"<{type(self).__name__} in conversation {session.chat.id!r}>"
         return f"<{type(self).__name__} in phase {self.current_phase!r}>"
 
     @cached_property
-    def _own_session(self) -> Session | Attachment:
+    def _own_session(self) -> Session:
         return Session()
 
     async def _take(
         self, event: Start | UserSaid | Goto, said: Sequence[tuple[str, str]]
     ) -> AssembledPrompt:
         session, caller = self._own_session, asyncio.current_task()
-        if hosting(self):
-            raise RejectedError("busy", _OWN_CALL)
-        if isinstance(session, Attachment):
-            return await session.take(event)
-        if caller is session.caller and caller is not None:
-            raise RejectedError("busy", _OWN_CALL)
+        if (caller is session.caller and caller is not None) or hosting(self):
+            raise RejectedError(
+                "busy",
+                "A handler cannot call its own flow, which waits for it. Use ctx.transition().",
+            )
         await session.lock.acquire()
         session.caller = caller
         try:
@@ -201,14 +178,11 @@ class ConversationFlow(Authored, metaclass=_FlowClass):
 
     def _up_to_date(self, session: Session) -> State:
         """The kernel's state, under a spec that has the base blocks and the budget of now."""
-        point, options = session.point, self._live_options()
+        point, options = session.point, (self.token_budget, *(self.base_blocks or ()))
         if point is None or not point.state.seq or options != session.options:
             point = session.follow(self._blueprint.plan(self))
             session.options = options
         return point.state
-
-    def _live_options(self) -> tuple[object, ...]:
-        return (self.token_budget, *(self.base_blocks or ()))
 
     def _program(self) -> Program:
         def own_copy() -> Bound:

@@ -51,11 +51,6 @@ def block_context(state: State, phase: str, data: Data) -> BlockContext:
     return BlockContext(data, state.turn, phase, tools, queries.summary(state))
 
 
-def history_of(state: State) -> list[dict[str, str]]:
-    said = [(message.role, message.text) for message in queries.retained(state)]
-    return [{"role": role, "content": text} for role, text in said if text]
-
-
 class HostedScene:
     """One run of code. `stored_phase` is its phase's name in the state's spec, which may be old."""
 
@@ -88,7 +83,8 @@ class HostedScene:
         return self._local
 
     def history(self) -> list[dict[str, str]]:
-        return history_of(self._state)
+        said = [(message.role, message.text) for message in queries.retained(self._state)]
+        return [{"role": role, "content": text} for role, text in said if text]
 
     def activate(self, block: Block) -> None:
         faults: list[str] = []

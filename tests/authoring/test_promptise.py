@@ -109,7 +109,7 @@ async def test_an_agents_prompt_follows_the_flow():
     flow, model = Garage(), ScriptedModel(["Which car?", "What noise?"])
     agent = build_agent(flow=flow, model=model)
     await agent.ainvoke({"messages": [{"role": "user", "content": "Hello"}]})
-    await flow.transition("diagnosis")
+    await agent.chat.goto("diagnosis")
     await agent.ainvoke({"messages": [{"role": "user", "content": "A van"}]})
     await agent.aclose()
     endings = [request.system.rpartition("\n")[2] for request in model.requests]
