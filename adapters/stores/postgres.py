@@ -2,10 +2,16 @@
 
 from functools import partial
 
-from psycopg import Connection
 from returns.result import Success
 
-from turnstep.adapters.errors import SetupError
+from turnstep.adapters.errors import SetupError, missing_extra
+
+try:
+    import psycopg_pool  # noqa: F401
+    from psycopg import Connection
+except ImportError as error:
+    raise missing_extra("postgres", "A PostgreSQL store") from error
+
 from turnstep.adapters.stores import schema
 from turnstep.adapters.stores.outcomes import CONFLICT, HELD, OK, Outcome
 from turnstep.adapters.stores.postgres_database import parse_url

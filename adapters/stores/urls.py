@@ -2,7 +2,7 @@
 
 import re
 
-from turnstep.adapters.errors import SetupError, missing_extra
+from turnstep.adapters.errors import SetupError
 from turnstep.adapters.stores.memory import MemoryStore
 from turnstep.effects import Store
 
@@ -44,10 +44,8 @@ def _open_sqlite(location: str, create: bool) -> Store:
 
 
 def _open_postgres(url: str, create: bool) -> Store:
-    try:
-        from turnstep.adapters.stores.postgres import PostgresStore
-    except ImportError as error:
-        raise missing_extra("postgres", "A PostgreSQL store") from error
+    from turnstep.adapters.stores.postgres import PostgresStore
+
     return PostgresStore(url, create=create)
 
 

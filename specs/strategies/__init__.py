@@ -1,6 +1,11 @@
 """Hypothesis strategies for flows and for what happens to them. They need the `specs` extra."""
 
-from hypothesis import strategies as st
+from turnstep.adapters.errors import missing_extra
+
+try:
+    from hypothesis import strategies as st
+except ImportError as error:
+    raise missing_extra("specs", "Generating conversations") from error
 
 from turnstep.kernel import Event, FlowSpec, State, initial_state, step
 from turnstep.specs.strategies.dice import Dice
