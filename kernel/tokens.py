@@ -31,7 +31,7 @@ def estimate_tokens(text: str) -> int:
         # Twice that many letters in a row are rarely a word, and split into more tokens.
         tenths += 5 * long_runs + 10 * kinds.count(b"a" * 16)
     if not text.isascii():
-        tenths += 7 * kinds.count(b"L") + 15 * kinds.count(b"C") + 30 * kinds.count(b"E")
+        tenths += 7 * kinds.count(b"L") + 19 * kinds.count(b"C") + 30 * kinds.count(b"E")
     return -(-tenths // 10)
 
 

@@ -199,7 +199,7 @@ def test_an_oversized_result_is_cut_in_the_view_and_whole_in_the_transcript(memo
         ("", 0, 0),
         ("a", 1, 2),
         ("The guest would like a quiet room for two nights, with breakfast. " * 10, 140, 190),
-        ("你好世界" * 250, 1000, 1500),
+        ("你好世界" * 250, 1800, 2000),
         ("Привет мир " * 100, 300, 700),
         ("😀" * 100, 200, 300),
         ('{"a":[1,2,3],"b":null}' * 50, 700, 1100),
