@@ -17,6 +17,7 @@ from returns.result import Failure, Result, Success
 from turnstep.adapters.errors import SetupError, missing_extra
 from turnstep.adapters.models import local_files, wire_chat
 from turnstep.adapters.models.failures import Complaint, quote
+from turnstep.adapters.models.local_calls import readable_through
 from turnstep.adapters.models.opaque import seal, without_opaque
 from turnstep.adapters.models.wire import Garbled
 from turnstep.effects import Data, ModelReply, OnText, Problem, Request
@@ -31,7 +32,7 @@ _QUANTIZE_ABOVE_BYTES = 2 * 10**9
 @dataclass(frozen=True)
 class _Engine:
     runner: Any
-    takes_tools: bool
+    template: str
     door: threading.Lock  # The runner takes one request at a time, and then runs them together.
 
 
@@ -101,12 +102,12 @@ class LocalModel:
     def _chat_request(self, engine: _Engine, request: Request, params: Data) -> object:
         from mistralrs import ChatCompletionRequest, ToolChoice
 
-        if request.tools and not engine.takes_tools:
+        if request.tools and "tools" not in engine.template:
             raise SetupError(
                 f"{self.name} cannot call tools: its chat template leaves them out. "
                 f"Use local:{local_files.LARGE} or a hosted model."
             )
-        body = wire_chat.body("default", request, {})
+        body = wire_chat.body("default", readable_through(engine.template, request), {})
         for message in body["messages"]:
             message["content"] = message["content"] or ""  # mistral.rs takes no null here.
         if tools := body.pop("tools", None):
@@ -193,4 +194,4 @@ def _load(source: str, on_status: Callable[[str], None]) -> _Engine:
     large = local_files.weights_size(folder) > _QUANTIZE_ABOVE_BYTES
     which: Any = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)  # A CPU is slow at bf16.
     runner = Runner(which, token_source="none", in_situ_quant="Q8_0" if large else None)
-    return _Engine(runner, local_files.takes_tools(folder), threading.Lock())
+    return _Engine(runner, local_files.chat_template(folder), threading.Lock())

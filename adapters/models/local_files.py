@@ -31,14 +31,11 @@ def weights_size(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.glob("*.safetensors"))
 
 
-def takes_tools(folder: Path) -> bool:
-    """Whether its chat template shows tools to the model. One that does not drops them silently."""
+def chat_template(folder: Path) -> str:
     if (jinja := folder / "chat_template.jinja").is_file():
-        return b"tools" in jinja.read_bytes()
+        return jinja.read_text(encoding="utf-8")
     config = folder / "tokenizer_config.json"
-    return config.is_file() and "tools" in str(
-        json.decode(config.read_bytes()).get("chat_template")
-    )
+    return str(json.decode(config.read_bytes()).get("chat_template")) if config.is_file() else ""
 
 
 def _is_whole(folder: Path) -> bool:
