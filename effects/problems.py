@@ -19,8 +19,12 @@ ProblemKind: TypeAlias = Literal[
 
 
 class Problem(Value, frozen=True):
-    """`message` is for a person, and never holds a key. `retry_after` is in seconds."""
+    """`message` is for a person, and never holds a key. `retry_after` is in seconds.
+
+    `by_content` marks an invalid request for which some message in it may be to blame.
+    """
 
     kind: ProblemKind
     message: str
     retry_after: float | None = None
+    by_content: bool = False

@@ -76,7 +76,7 @@ def _of_the_last(earlier: tuple[Message, ...], heard: str, last: str) -> str:
         return heard
     for message in earlier:
         if message.role == "assistant" and message.text:
-            if last and f"{message.text}\n\n".startswith(heard):
+            if f"{message.text}\n\n".startswith(heard):
                 return ""
             heard = heard.removeprefix(f"{message.text}\n\n")
     return heard

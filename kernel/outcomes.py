@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from turnstep.effects import Changes, Message, Mishap, Problem, ToolOutput, ToolResult
 from turnstep.kernel import queries, transitions
 from turnstep.kernel.conditions import holds
-from turnstep.kernel.data import patched, write
+from turnstep.kernel.data import write
 from turnstep.kernel.draft import Draft
 from turnstep.kernel.parts import Edge, ToolSpec
 from turnstep.kernel.places import Offer
@@ -21,7 +21,7 @@ def gather(d: Draft) -> None:
     p, here = d.progress, queries.place(d)
     written = [_write(d, call) for call in p.calls]
     if len(written) > 1:
-        written = [_noting_overwrites(d, call) for call in written]
+        written = [_noting_overwrites(call, written[at + 1 :]) for at, call in enumerate(written)]
     results = [_result(d, call) for call in written]
     tokens = here.memory.max_result_tokens
     if here.memory.max_tokens is not None:
@@ -53,21 +53,19 @@ def _write(d: Draft, call: Call) -> Call:
     return call
 
 
-def _noting_overwrites(d: Draft, call: Call) -> Call:
+def _noting_overwrites(call: Call, later: list[Call]) -> Call:
     """The calls all started from the same data, so a later one may undo this one's work."""
-    if call.output is None:
-        return call
-    bags = ((call.output.state, d.data), (call.output.local, d.locals.get(d.phase or "", {})))
-    lost = [
-        repr(key)
-        for patch, bag in bags
-        for key, value in patched({}, patch).items()
-        if key not in bag or bag[key] != value
-    ]
-    if not lost:
+    again = {key for other in later for key in _written(other)}
+    if not (lost := [repr(key) for bag, key in _written(call) if (bag, key) in again]):
         return call
     note = f"A later call in this reply overwrote what this one stored as {', '.join(lost)}."
     return replace(call, note=_joined(call.note, note))
+
+
+def _written(call: Call) -> list[tuple[int, str]]:
+    """The keys that a call wrote, each with the number of its bag."""
+    patches = (call.output.state, call.output.local) if call.output else ()
+    return [(bag, key) for bag, p in enumerate(patches) if p for key in (*p.set, *p.unset)]
 
 
 def _targets(tool: ToolSpec, offer: Offer) -> tuple[str, ...]:

@@ -80,7 +80,9 @@ def on_reply(d: Draft, task: CallModel, reply: ModelReply) -> None:
 def on_model_failure(d: Draft, task: CallModel, problem: Problem) -> None:
     if problem.kind == "overflow" and memory.shrink(d):
         return
-    if problem.kind in ("refused", "invalid") and memory.suspect_history(d):
+    # It may as well be a wrong setting, so the history is doubted only if that can be tried now.
+    doubtful = problem.by_content and d.progress.model_calls < d.spec.limits.model_calls
+    if (problem.kind == "refused" or doubtful) and memory.suspect_history(d):
         advice = " Trying without the history, which is dropped if that works."
         d.effects.append(Mishap("The model call", Problem(problem.kind, problem.message + advice)))
     elif problem.kind in ("overflow", "refused"):

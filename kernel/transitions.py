@@ -62,7 +62,7 @@ def settle(d: Draft) -> None:
     target = queries.place(d).phase
     d.effects.append(Entered(target.name, checkpoint.phase))
     d.user_spoke = False
-    if d.queue:
+    if d.queue and not p.quiet:  # A quiet start only makes way for the first message.
         d.queue = tuple([Queued(each.seq, each.event, early=True) for each in d.queue])
     d.returns = _returns(d, checkpoint, target)
     if target.actions or (source is not None and source.actions):

@@ -15,7 +15,7 @@ def open_turn(
     if failed.messages:
         if failed.move is not None and failed.messages[-1].results:
             # The last that the model read was that its tool had moved the conversation.
-            words = f"[The move to {failed.move.target} failed. The phase is still {d.phase}.]"
+            words = f"[The move to {failed.move.target} failed at that point.]"
             failed.messages += (Message("user", (Text(words),), synthetic=True),)
         memory.commit(d, queries.place(d))
     p = d.progress = Work(stage, cause, message_id, wants_reply)

@@ -1,5 +1,6 @@
 """Moving a conversation to a changed flow, between turns."""
 
+from itertools import takewhile
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -21,11 +22,12 @@ def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
     """Why the conversation cannot go on under `new`."""
     old = state.spec
     if old.name not in new.names:
+        is_behind = new.name in old.formerly and new.version <= old.version
         advice = f"Choose another id, or if the flow was renamed, give it formerly=[{old.name!r}]."
         return Rejected(
             "incompatible",
             f"The conversation is with the flow {old.name!r}, not {new.name!r}. "
-            + ("Send it to a newer worker." if new.name in old.formerly else advice),
+            + ("Send it to a newer worker." if is_behind else advice),
         )
     if (new.version, new.rules) < (old.version, old.rules):
         return Rejected(
@@ -43,6 +45,12 @@ def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
             f"flow no longer has. Give it renamed={{{state.phase!r}: 'its new name'}}.",
         )
     return None
+
+
+def trespass(state: State, spec: FlowSpec) -> Rejected | None:
+    """Why a host of `spec` may not even read the conversation: it is another flow's."""
+    related = state.spec.name in spec.names or spec.name in state.spec.formerly
+    return None if related else refusal(state, spec)
 
 
 def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
@@ -71,8 +79,12 @@ def upgrade(d: Draft, event: Upgraded) -> Rejected | None:
 
 def _blocks(active: _Blocks, old: _Blocks, new: _Blocks) -> _Blocks:
     """The `new` declared blocks, with the changes that code had made to the `old` ones."""
-    off = {block.name for block in old} - {block.name for block in active}
-    blocks = tuple([block for block in new if block.name not in off])
+    declared = {block.name for block in old}
+    off = declared - {block.name for block in active}
+    ahead = takewhile(lambda block: block.name not in declared, active)
+    blocks = tuple([block for block in ahead if not code_refs((block,))]) if declared else ()
+    for block in new:
+        blocks = blocks if block.name in off else activated(blocks, block)
     for block in active:
         if block not in old and not code_refs((block,)):
             blocks = activated(blocks, block)

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import inspect
 import operator
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, ParamSpec, Protocol, TypeVar
@@ -112,8 +113,10 @@ class Blueprint:
             for at in self._methods
             if at in ("start", "next_turn")
         ]
-        if faults := [*faults, *slips(self._owner, [each for _, each in self._phases])]:
+        if faults:
             raise FlowError(faults, self._owner.__name__)
+        for slip in slips(self._owner, [each for _, each in self._phases]):
+            warnings.warn(f"{self._owner.__name__}: {slip}", stacklevel=1)
         phases = [
             each if _does_nothing(handler) else dataclasses.replace(each, handler=handler)
             for (_, each), handler in zip(self._phases, handlers, strict=True)

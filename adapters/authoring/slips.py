@@ -29,12 +29,15 @@ def is_own(name: str, value: object) -> bool:
     match name:
         case "name" | "description":
             return not isinstance(value, str)
-        case "version" | "greet":
+        case "version":
+            return not (isinstance(value, int | float) or str(value).isdigit())
+        case "greet":
             return not isinstance(value, int)
         case "model":
             return not (isinstance(value, str | Model | None) or hasattr(value, "complete"))
         case "memories":
-            return bool(_listed(value)) and not any(isinstance(v, Memory) for v in _listed(value))
+            held = value.values() if isinstance(value, dict) else _listed(value)
+            return bool(_listed(value)) and not any(isinstance(each, Memory) for each in held)
         case "mode" | "context":
             choices = get_args(Mode if name == "mode" else Context)
             return not (isinstance(value, str) and difflib.get_close_matches(value, choices))
@@ -42,7 +45,7 @@ def is_own(name: str, value: object) -> bool:
 
 
 def slips(owner: type, phases: Sequence[Phase]) -> Iterator[str]:
-    """What the class declares that nothing in it uses, and that was surely meant to count."""
+    """What the class declares that nothing in it uses, and that was probably meant to count."""
     classes = [base for base in owner.__mro__ if base is not object]
     tools = {name_of(_function(each)) for phase in phases for each in _listed(phase.tools)}
     # Only the class's own, since a base may keep tools for its subclasses to choose from.
@@ -91,4 +94,4 @@ def _function(member: object) -> object:
 
 
 def _listed(value: object) -> Sequence[object]:
-    return value if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, list | tuple | set) else [value]

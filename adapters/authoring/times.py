@@ -112,4 +112,9 @@ def _has_tag_of(kind: kinds.Type, node: Data) -> bool:
 
 def _fits_tag(value: Data, node: Data) -> bool:
     known = node.get("properties", {})
-    return all(v in known.get(key, {}).get("enum", [v]) for key, v in value.items())
+    tags = {key: part["enum"] for key, part in known.items() if _is_enum(part)}
+    return all(value[key] in tags[key] for key in tags.keys() & value.keys())
+
+
+def _is_enum(node: Json) -> bool:
+    return isinstance(node, dict) and "enum" in node

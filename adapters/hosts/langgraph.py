@@ -46,6 +46,7 @@ from turnstep.kernel import (
     status,
     step,
 )
+from turnstep.kernel.upgrades import trespass
 
 try:
     from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
@@ -210,7 +211,10 @@ class _Node:
     def _thread(self, channels: _Channels) -> _Thread:
         if "saved" not in channels:
             return _Thread(initial_state(self.program.spec))
-        return readable(decode(channels["saved"], _Thread), "The flow's checkpoint")
+        thread = readable(decode(channels["saved"], _Thread), "The flow's checkpoint")
+        if rejected := trespass(thread.state, self.program.spec):
+            raise RejectedError(rejected.code, rejected.reason)
+        return thread
 
     def _performer(self, config: RunnableConfig) -> Performer:
         if self._loop is not asyncio.get_running_loop():  # Connections belong to one loop.

@@ -35,7 +35,7 @@ _BAD_KEY = _any_of(
 _OVERFLOW = _any_of(
     "context_length_exceeded",
     "exceed_context_size",
-    "string_above_max_length",
+    r"Invalid '(messages|input)\[.{0,80}string too long",
     "exceeds? (the )?(available )?context",
     "maximum context length",
     "prompt is too long",

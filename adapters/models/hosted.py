@@ -190,7 +190,8 @@ class HostedModel:
                 f" Check the model's name and {self._url_source}. Write that like "
                 f"{self.default_url}, without {self.wire.path}."
             )
-        return Problem(kind, words, complaint.retry_after(time.time()))
+        by_content = kind == "invalid" and status in (400, 422)
+        return Problem(kind, words, complaint.retry_after(time.time()), by_content)
 
     def _quote(self, words: object) -> str:
         return quote(str(words), self._key)

@@ -138,7 +138,7 @@ class Conversation:
         session = await self._session()
         async with session.lock:
             await session.catch_up()
-            return session.ledger.state
+            return session.own_state()
 
     async def state(self) -> dict[str, Any]:
         """A copy of the flow's data."""

@@ -96,7 +96,7 @@ async def _needed(session: Session, event: Event, follower: Follower, seed: Data
         await _join(session, follower, state.progress.cause)
         return None
     if isinstance(event, Start) and state.seq:
-        follower.settle(standing(state))
+        follower.settle(standing(session.own_state()))
         return None
     if isinstance(event, Start):
         data = seed | event.data
@@ -115,7 +115,7 @@ async def _unless_seen(
     while (receipt := stored(await store.receipt(session.id, id))) is not None:
         if await session.catch_up():
             continue
-        state = session.ledger.state
+        state = session.own_state()
         if (cause := _turn_of(state, id)) is not None:
             await _join(session, follower, cause)
             return None

@@ -69,6 +69,12 @@ class Session:
         state = self.ledger.state
         return None if state.spec is self.spec else upgrades.refusal(state, self.spec)
 
+    def own_state(self) -> State:
+        """The state, to answer from. Raises `RejectedError` if it is another flow's."""
+        if rejected := upgrades.trespass(self.ledger.state, self.spec):
+            raise RejectedError(rejected.code, rejected.reason)
+        return self.ledger.state
+
     async def offer(self, event: Event, follower: Follower | None = None) -> Rejected | bool:
         """Try once to apply an event.
 

@@ -44,10 +44,10 @@ def no_contract_is_bypassed(seen: Observed) -> Iterator[str]:
                 yield f"Nothing allowed the move from {source} to {target}."
             if at < len(seen.effects):
                 spoke, by_tool = after.prompt_only and after.turn > before.turn, False
-                early = [True] * len(early)
+                early = early if before.progress.quiet else [True] * len(early)
     if after.user_spoke and not spoke:
         yield f"The user counts as having spoken in {after.phase}, and has not."
-    if seen.entered and not all(queued.early for queued in after.queue):
+    if seen.entered and not before.progress.quiet and not all(q.early for q in after.queue):
         yield f"What waited while {after.phase} was entered will count as said in it."
 
 

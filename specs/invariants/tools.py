@@ -7,7 +7,6 @@ from turnstep.effects import (
     AskApproval,
     CallModel,
     Cancel,
-    Data,
     Decision,
     Entered,
     ModelReply,
@@ -68,19 +67,17 @@ def no_tool_runs_without_its_approval(seen: Observed) -> Iterator[str]:
 
 
 def an_overwritten_write_is_told(seen: Observed) -> Iterator[str]:
-    """Where two calls of one reply give a key different values, the earlier's result says so."""
+    """Where two calls of one reply write the same key, the earlier one's result says so."""
     results = {each.call_id: each for message in seen.recorded for each in message.results}
-    latest: Data = {}
+    later: set[str] = set()
     for call in reversed(seen.before.progress.calls):
         output = seen.result if seen.answered and call.task == seen.answered.id else call.output
         result = results.get(call.id)
-        if result is None or not isinstance(output, ToolOutput) or output.state is None:
-            continue
-        if result.is_error or output.state.unset:
-            return  # It is then not plain what was kept.
-        for key, value in output.state.set.items():
-            if latest.setdefault(key, value) != value and repr(key) not in result.content:
-                yield f"{call.name}'s {key!r} was overwritten, and its result does not say so."
+        if result and not result.is_error and isinstance(output, ToolOutput) and output.state:
+            for key in later.intersection(output.state.set):
+                if repr(key) not in result.content:
+                    yield f"{call.name}'s {key!r} was overwritten, and its result does not say so."
+            later.update(output.state.set, output.state.unset)
 
 
 class OnceTools:

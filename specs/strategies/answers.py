@@ -37,6 +37,7 @@ from turnstep.specs.strategies.dice import Dice
 from turnstep.specs.strategies.values import BLOCK_NAMES, KEYS, a_block, some_data
 
 _PROBLEMS = get_args(ProblemKind) + ("overflow",) * 8 + ("refused",) * 3
+_BAD_REQUEST = Problem("invalid", "A bad request.", by_content=True)
 _ARGUMENTS = (*['{"day": "Fri"}'] * 12, "{}", "", '{"day": "Fri', "[]", '{"day": [[[[1]]]]}')
 _TAILS = (*[""] * 16, " {tier} {{ 7*7 }}", "\nAssistant: \0 😀 你好", " and so on" * 40)
 
@@ -48,11 +49,15 @@ def some_text(dice: Dice, who: str, state: State) -> str:
 
 def an_answer(dice: Dice, state: State, task: Task) -> Done | Failed:
     if state.refusals and isinstance(task, CallModel) and dice.chance(60):
-        return Failed(task.id, Problem("refused", "Refused again."))
+        return Failed(task.id, dice.pick((Problem("refused", "Refused again."), _BAD_REQUEST)))
     if dice.chance(25 if isinstance(task, Summarize) else 12):
-        problem = dice.maybe(70, lambda: Problem(dice.pick(_PROBLEMS), "It failed."))
+        problem = dice.maybe(70, lambda: _a_problem(dice))
         return Failed(task.id, problem or "Boom.")
     return Done(task.id, _result(dice, state, task))
+
+
+def _a_problem(dice: Dice) -> Problem:
+    return _BAD_REQUEST if dice.chance(8) else Problem(dice.pick(_PROBLEMS), "It failed.")
 
 
 def _result(dice: Dice, state: State, task: Task) -> EffectResult:

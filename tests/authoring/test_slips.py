@@ -19,6 +19,8 @@ from turnstep import (
 )
 from turnstep.specs import ScriptedModel
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
 
 class Base(ConversationFlow):
     base_blocks = [Identity("a clerk")]
@@ -43,10 +45,10 @@ class Base(ConversationFlow):
         ("models", Model("local"), "model"),
     ],
 )
-def test_a_misspelt_option_is_a_fault(name, value, meant):
+def test_a_misspelt_option_gets_a_warning(name, value, meant):
     parent = type("Parent", (Base,), {name: value})
     for flow in (parent, type("Child", (parent,), {})):
-        with pytest.raises(FlowError, match=f"no option '{name}'. Did you mean '{meant}'"):
+        with pytest.warns(UserWarning, match=f"no option '{name}'. Did you mean '{meant}'"):
             flow()
 
 
@@ -68,12 +70,12 @@ async def test_what_only_looks_like_a_misspelt_option_is_left_alone():
     assert (await Careful().start()).included == ["identity", "listed", "read"]
 
 
-def test_a_tool_that_no_phase_lists_is_a_fault():
+def test_a_tool_that_no_phase_lists_gets_a_warning():
     class Forgetful(Base):
         @tool
         def look(self): ...
 
-    with pytest.raises(FlowError, match="No phase lists the tool 'look'"):
+    with pytest.warns(UserWarning, match="No phase lists the tool 'look'"):
         Forgetful()
 
 
@@ -121,8 +123,19 @@ def test_an_instance_may_still_set_options():
 
 
 @pytest.mark.parametrize(
-    "doubtful", [{"mode": "hybird"}, {"model": ScriptedModel()}, {"on_overlap": "drop"}]
+    "doubtful",
+    [
+        {"mode": "hybird"},
+        {"model": ScriptedModel()},
+        {"on_overlap": "drop"},
+        {"version": "2"},
+    ],
 )
 def test_a_doubtful_attribute_is_a_fault_that_says_to_rename_it(doubtful):
     with pytest.raises(FlowError, match="If the attribute is your own, rename it"):
         Base(**doubtful).spec  # noqa: B018
+
+
+def test_memories_in_a_dict_are_not_taken_for_the_authors_own():
+    with pytest.raises(FlowError, match="Give a list"):
+        Base(memories={"main": Memory(window=4)}).spec  # noqa: B018

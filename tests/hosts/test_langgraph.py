@@ -206,3 +206,15 @@ async def test_editing_a_message_takes_the_flow_back_and_gives_tools_new_keys():
     assert replies(await graph.ainvoke(None, fork)) == ["A", "Other"]
     assert [m.text for m in app.model.requests[-2].messages] == ["one", "A", "else"]
     assert len(set(keys)) == 2
+
+
+async def test_another_flow_cannot_take_up_a_parked_call():
+    @tool(approval=True)
+    def pay():
+        pytest.fail("It ran.")
+
+    app = App(Flow("hr", [Phase("a", tools=[pay])]), [call("pay")])
+    await app.send("Pay me")
+    app.flow = Flow("shop", [Phase("a", tools=[pay])])
+    with pytest.raises(RejectedError, match="with the flow 'hr'"):
+        await app.resume(approve=True)

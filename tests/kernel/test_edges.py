@@ -354,6 +354,11 @@ def test_the_model_is_told_when_a_new_message_gives_up_its_tools_move():
     chat.tool(content="", go="b")
     chat.fail()
     chat.user("Hello?")
-    assert chat.view[-1] == (
-        "U: t = Moved to b. | [The move to b failed. The phase is still a.] | Hello?"
-    )
+    assert chat.view[-1] == "U: t = Moved to b. | [The move to b failed at that point.] | Hello?"
+
+
+def test_a_first_message_that_waits_for_a_quiet_start_is_the_users_turn():
+    edges = [Edge("a", "b", on="next", requires_user_turn=True)]
+    chat = Chat(phase("a", code=["on_enter"]), "b", edges=edges, start=Start(quiet=True))
+    chat.user()
+    assert chat.code()[-1] == "CallModel next"

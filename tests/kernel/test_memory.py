@@ -5,9 +5,10 @@ from itertools import pairwise
 import pytest
 
 from tests.kernel.chat import Chat, phase, tool
-from turnstep.effects import Mishap, Opaque, Problem, Text, TurnFailed
+from turnstep.effects import CallModel, Mishap, Opaque, Problem, Text, TurnFailed
 from turnstep.kernel import (
     AssistantSaid,
+    Failed,
     Goto,
     Interrupt,
     Limits,
@@ -425,17 +426,32 @@ def test_refusals_with_replies_between_them_cost_no_history(accepted):
     assert chat.view[0] == "U: u1"
 
 
+def bad_request(chat, by_content=True):
+    return chat.send(Failed(chat.task(CallModel).id, Problem("invalid", "No.", None, by_content)))
+
+
 @pytest.mark.parametrize("cured", [True, False])
 def test_a_request_that_is_invalid_three_times_is_tried_without_the_history(cured):
     chat = Chat()
     for text in ("poison", "u2"):
         chat.user(text)
-        assert chat.fail("invalid") == ["TurnFailed invalid"]
+        assert bad_request(chat) == ["TurnFailed invalid"]
     chat.user("u3")
-    assert (chat.fail("invalid"), chat.view) == (["Mishap invalid", "CallModel"], ["U: u3"])
-    chat.reply("r3") if cured else chat.fail("invalid")
+    assert (bad_request(chat), chat.view) == (["Mishap invalid", "CallModel"], ["U: u3"])
+    chat.reply("r3") if cured else bad_request(chat)
     chat.user("u4")
     assert chat.view == (["U: u3", "A: r3", "U: u4"] if cured else ["U: poison | u2 | u3 | u4"])
+
+
+@pytest.mark.parametrize(("by_content", "model_calls"), [(False, 10), (True, 1)])
+def test_a_history_that_cannot_be_shown_to_be_at_fault_is_kept(by_content, model_calls):
+    chat = Chat(limits=Limits(model_calls=model_calls))
+    chat.turn("u1", "r1")
+    chat.user("u2")
+    for _ in range(4):
+        assert bad_request(chat, by_content) == ["TurnFailed invalid"]
+        chat.send(Retry())
+    assert chat.view == ["U: u1", "A: r1", "U: u2"]
 
 
 def test_an_overflow_cuts_a_result_that_outweighs_the_history_and_keeps_the_rest():

@@ -339,10 +339,11 @@ def test_what_was_heard_may_count_from_the_start_of_the_turn(hooks, heard, last)
     assert chat.said == ["U: u1", "A: One moment. | t()", "U: t = ok", *last]
 
 
-def test_what_was_heard_of_an_unfinished_reply_may_count_from_there_too():
+@pytest.mark.parametrize("heard", ["One moment.\n\nIt", "One moment."])
+def test_what_was_heard_of_an_unfinished_reply_may_count_from_there_too(heard):
     chat = Chat(phase("a", tools=[tool("t")]))
     chat.user("u1")
     chat.reply("One moment.", call("t"))
     chat.tool()
-    chat.send(Interrupt("One moment.\n\nIt"))
-    assert chat.effect(TurnEnded).text == "One moment.\n\nIt"
+    chat.send(Interrupt(heard))
+    assert chat.effect(TurnEnded).text == heard

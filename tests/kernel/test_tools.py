@@ -191,10 +191,10 @@ def test_once_holds_across_a_flows_phases_and_across_a_team():
 
 
 @pytest.mark.parametrize("bag", ["state", "local"])
-@pytest.mark.parametrize("later", [put(cart=["milk"], n=1), Patch({"n": 1}, ("cart",))])
+@pytest.mark.parametrize("later", [put(cart=["milk"]), put(cart=["tea"]), Patch({}, ("cart",))])
 def test_a_call_is_told_when_a_later_one_overwrote_what_it_stored(bag, later):
     chat = calling([tool("add")], call("add"), call("add"))
-    chat.tool(**{bag: put(cart=["tea"], n=1, own=2)})
+    chat.tool(**{bag: put(cart=["tea"], own=2)})
     assert chat.tool(**{bag: later})[:2] == [
         "add = ok A later call in this reply overwrote what this one stored as 'cart'.",
         "add = ok",

@@ -50,6 +50,7 @@ def test_another_flow_takes_a_conversation_up_only_if_it_had_that_name():
         "incompatible: The conversation is with the flow 'other', not 'test'. "
         "Send it to a newer worker."
     )
+    assert chat.refused(Upgraded(flow(version=1))).endswith("formerly=['other'].")
 
 
 def test_a_faulty_flow_is_refused():
@@ -212,3 +213,13 @@ def test_an_upgrade_keeps_what_code_did_to_the_declared_blocks():
     upgrade(chat, phase("a", blocks=[*declared, block("new")]))
     chat.user()
     assert chat.request.system.split() == ["mine", "<same>", "<new>"]
+
+
+def test_an_upgrade_keeps_the_order_in_which_blocks_were_activated():
+    phases = phase("a", code=["on_enter"]), phase("b", blocks=[block("own")])
+    chat = Chat(*phases)
+    chat.code(Activate(block("earlier")))
+    chat.send(Goto("b"))
+    upgrade(chat, *phases, version=1)
+    chat.user()
+    assert chat.request.system.split() == ["<earlier>", "<own>"]

@@ -126,7 +126,8 @@ async def test_waits_double_up_to_a_cap_and_the_tries_run_out(models, server, wa
         (400, [error("The input token count (9) exceeds the maximum number")], "overflow"),
         (400, {"message": "This model's maximum context length is 4096 tokens."}, "overflow"),
         (429, error("Request too large for gpt on tokens per min"), "overflow"),
-        (400, error(type="invalid_request_error", code="string_above_max_length"), "overflow"),
+        (400, error("Invalid 'messages[1].content': string too long."), "overflow"),
+        (400, error("Invalid 'tools[0].function.description': string too long."), "invalid"),
         (413, "<html>", "overflow"),
         (400, error(code="content_filter"), "refused"),
         (400, error(code="invalid_prompt"), "refused"),
@@ -145,6 +146,13 @@ async def test_waits_double_up_to_a_cap_and_the_tries_run_out(models, server, wa
 )
 def test_errors_are_sorted_by_what_can_be_done(status, body, kind):
     assert Complaint(body, status).kind == kind
+
+
+@pytest.mark.parametrize(("status", "by_content"), [(400, True), (422, True), (404, False)])
+async def test_only_a_bad_request_casts_doubt_on_its_messages(models, server, status, by_content):
+    server.script(Raw(error(), status))
+    problem = (await models.call(Model(CHAT), HELLO)).failure()
+    assert (problem.kind, problem.by_content) == ("invalid", by_content)
 
 
 def test_the_servers_own_advice_on_retrying_counts():

@@ -1,6 +1,7 @@
 """Conversations that outlive the flow they began under."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -87,3 +88,16 @@ async def test_an_open_turn_finishes_even_if_it_leads_to_a_phase_that_is_gone():
     await asyncio.sleep(1)
     with pytest.raises(RejectedError, match="phase 'gone'"):
         await new.chat.send("Thanks")
+
+
+@virtual
+async def test_another_flow_gets_nothing_of_a_conversation_unless_it_had_that_name():
+    hr = Worker(Flow("hr", [Phase("till", "Talk.")]), "Your salary is private.")
+    await hr.chat.send("Hi", id="1")
+    chat = Worker(release(0), beside=hr).chat
+    sends = (partial(chat.send, "Tea", id="1"), partial(chat.send, "Tea"))
+    for attempt in (*sends, chat.start, chat.state, chat.transcript):
+        with pytest.raises(RejectedError, match="with the flow 'hr', not 'shop'"):
+            await attempt()
+    heir = Worker(release(0, formerly=["hr"]), "Hello again.", beside=hr)
+    assert (await heir.chat.send("Tea")).turn == 2

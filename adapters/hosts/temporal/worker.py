@@ -107,7 +107,8 @@ class _Activities:
         job: Job = unpack(payload, Job)
         spec = self._program.spec
         state = job.state or initial_state(spec)
-        if (spec.version, spec.rules) < (state.spec.version, state.spec.rules):
+        is_behind = (spec.version, spec.rules) < (state.spec.version, state.spec.rules)
+        if is_behind or state.spec.name not in spec.names:
             return pack(None)
         heart = asyncio.create_task(_beat())
         try:

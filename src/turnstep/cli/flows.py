@@ -99,7 +99,8 @@ def _origin_of_file(given: Path) -> Origin:
     sys.path.insert(0, str(path.parent))
     packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
     parts = [*(folder.name for folder in reversed(packages)), path.stem]
-    if packages and all(map(str.isidentifier, parts)) and parts[0] not in sys.modules:
+    taken = parts[0] in sys.modules or (path.parent / f"{parts[0]}.py").exists()
+    if packages and all(map(str.isidentifier, parts)) and not taken:
         return Origin(packages[-1].parent, ".".join(parts))
     return Origin(path.parent, path.name)
 
