@@ -69,6 +69,12 @@ def test_the_readmes_counterexample_is_what_check_prints():
     assert in_process("check", "refund").stdout.startswith(shown)
 
 
+def test_the_readmes_times_are_those_of_the_benchmarks():
+    times = re.findall(r"[\d.]+ [µm]s\b", (ROOT / "README.md").read_text(encoding="utf-8"))
+    measured = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
+    assert times and [time for time in times if f"| {time} |" not in measured] == []
+
+
 def test_the_page_of_limits_gives_every_default():
     page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) \|", page, re.MULTILINE)
