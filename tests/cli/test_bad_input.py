@@ -57,11 +57,14 @@ def test_a_missing_key_names_its_variable(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "options", "extra"),
-    [("mistralrs", [], "local"), ("psycopg", ["--store", "postgresql:///none"], "postgres")],
+    [
+        ("mistralrs", [], "local"),
+        ("psycopg", ["--model", "ollama:m", "--store", "postgresql:///none"], "postgres"),
+    ],
 )
 def test_a_missing_extra_says_how_to_install_it(module, options, extra, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{module!r}] = None")
-    done = turnstep("chat", *options, input="Hi", env={"PYTHONPATH": str(tmp_path)}, cwd=tmp_path)
+    done = turnstep("chat", *options, env={"PYTHONPATH": str(tmp_path)}, cwd=tmp_path)
     refused(done, "pip install", f"[{extra}]")
 
 
