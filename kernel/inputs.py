@@ -1,5 +1,7 @@
 """The events that ask for a turn: checking them, queueing them and opening their turns."""
 
+from copy import copy
+
 from turnstep.effects import Message, Patch, Problem, Rejected, Text, TurnFailed
 from turnstep.kernel import calls, interruptions, memory, queries, turns
 from turnstep.kernel.data import patched
@@ -48,10 +50,11 @@ def enqueue(d: Draft, event: Input) -> Rejected | None:
 
 def supersede(d: Draft, event: Input) -> Rejected | None:
     """Close the parked calls as not approved, and take the new turn after that one."""
-    if isinstance(event, Signal) and (refusal := _signal_refusal_now(d, event)):
-        return refusal
     if refusal := _queue(d, event):
         return refusal
+    # Tried on a copy, so that a signal which can fire no edge does not cost the calls their chance.
+    if isinstance(event, Signal) and isinstance(found := _edge_for(copy(d), event), Rejected):
+        return found
     calls.park_if_waiting(d)
     return None
 
@@ -196,14 +199,6 @@ def _phase_refusal(d: Draft, name: str | None) -> Rejected | None:
     if name is None or name in d.spec.places:
         return None
     return Rejected("unknown_phase", unknown_phase(name, d.spec.places))
-
-
-def _signal_refusal_now(d: Draft, event: Signal) -> Rejected | None:
-    """So that a signal which can fire no edge does not cost the parked calls their chance."""
-    before = d.data
-    found = _refusal(d, event) or _edge_for(d, event)
-    d.data = before
-    return found if isinstance(found, Rejected) else None
 
 
 def _shut(d: Draft, name: str, *, exists: bool) -> Rejected:

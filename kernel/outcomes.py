@@ -19,9 +19,7 @@ _ASIDE = "Answer the user's question briefly, then offer to go back to the task.
 def gather(d: Draft) -> None:
     """Every write comes before any move, so a guard sees the data that the move takes along."""
     p, here = d.progress, queries.place(d)
-    written = [_write(d, call) for call in p.calls]
-    if len(written) > 1:
-        written = [_noting_overwrites(call, written[at + 1 :]) for at, call in enumerate(written)]
+    written = _noting_overwrites([_write(d, call) for call in p.calls])
     results = [_result(d, call) for call in written]
     tokens = here.memory.max_result_tokens
     if here.memory.max_tokens is not None:
@@ -53,13 +51,18 @@ def _write(d: Draft, call: Call) -> Call:
     return call
 
 
-def _noting_overwrites(call: Call, later: list[Call]) -> Call:
-    """The calls all started from the same data, so a later one may undo this one's work."""
-    again = {key for other in later for key in _written(other)}
-    if not (lost := [repr(key) for bag, key in _written(call) if (bag, key) in again]):
-        return call
-    note = f"A later call in this reply overwrote what this one stored as {', '.join(lost)}."
-    return replace(call, note=_joined(call.note, note))
+def _noting_overwrites(calls: list[Call]) -> list[Call]:
+    """The calls all started from the same data, so a later one may undo an earlier one's work."""
+    noted = []
+    later: set[tuple[int, str]] = set()
+    for call in reversed(calls):
+        keys = _written(call)
+        if lost := ", ".join([repr(key) for bag, key in keys if (bag, key) in later]):
+            note = f"A later call in this reply overwrote what this one stored as {lost}."
+            call = replace(call, note=_joined(call.note, note))
+        later.update(keys)
+        noted.append(call)
+    return noted[::-1]
 
 
 def _written(call: Call) -> list[tuple[int, str]]:

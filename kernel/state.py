@@ -155,9 +155,7 @@ class Fields(Struct, omit_defaults=True, gc=False):
 
     histories: dict[str, History] = {}
     latest: tuple[str, ...] = ()  # the memories that end with the latest reply
-    refusals: int = (
-        0  # how many requests in a row the provider has refused, perhaps for their content
-    )
+    refusals: int = 0  # how many requests in a row were refused, perhaps for their content
     usage: Usage = Usage()
 
     unsaid: tuple[str, ...] = ()  # the phases whose `say` is yet to be delivered

@@ -18,9 +18,8 @@ from turnstep.kernel.validation import faults
 _Blocks: TypeAlias = tuple[BlockSpec, ...]
 
 
-def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
-    """Why the conversation cannot go on under `new`."""
-    old = state.spec
+def succession_fault(old: FlowSpec, new: FlowSpec) -> Rejected | None:
+    """Why `new` may not follow `old`: it is another flow, or an earlier release of it."""
     if old.name not in new.names:
         is_behind = new.name in old.formerly and new.version <= old.version
         advice = f"Choose another id, or if the flow was renamed, give it formerly=[{old.name!r}]."
@@ -36,6 +35,14 @@ def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
             f"{old.rules}), and this worker has version {new.version} (rules {new.rules}). "
             "Send it to a newer worker.",
         )
+    return None
+
+
+def refusal(state: State | Draft, new: FlowSpec) -> Rejected | None:
+    """Why the conversation cannot go on under `new`."""
+    old = state.spec
+    if rejected := succession_fault(old, new):
+        return rejected
     if found := faults(new):
         return Rejected("invalid", " ".join(found))
     if state.phase is not None and _renamed(new, state.phase) not in new.places:

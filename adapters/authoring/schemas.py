@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
-from turnstep.adapters.authoring.times import name_formats, with_seconds
+from turnstep.adapters.authoring.times import holds_times, name_formats, with_seconds
 from turnstep.effects import Data, Json
 
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties")
@@ -43,10 +43,12 @@ def shape_of(kind: Any) -> Shape:
 
 def _by_msgspec(kind: Any) -> tuple[Data, Callable[[Json], Any]]:
     def read(value: Json) -> Any:
+        if timed:
+            value = with_seconds(value, schema, schema)
         try:
             # Not strict, because small models write "3" for 3. By way of text, so that the result
             # shares nothing with the conversation's state.
-            return decoder.decode(msgspec.json.encode(with_seconds(value, schema, schema)))
+            return decoder.decode(msgspec.json.encode(value))
         except msgspec.ValidationError as error:
             choices = f". Give one of {allowed}" if allowed else ""
             raise ValueError(f"{error}{choices}") from None
@@ -54,6 +56,7 @@ def _by_msgspec(kind: Any) -> tuple[Data, Callable[[Json], Any]]:
     decoder = msgspec.json.Decoder(kind, strict=False)
     schema = msgspec.json.schema(kind)
     name_formats(msgspec.inspect.type_info(kind), schema)
+    timed = holds_times(schema)
     allowed = _Inliner(schema.get("$defs", {})).inline(schema, ()).get("enum")
     return schema, read
 

@@ -13,6 +13,7 @@ _FORMS = {
     "date-time": "a date with a time as YYYY-MM-DDTHH:MM:SS",
     "duration": "a duration as in PT1H30M",
 }
+_WITH_SECONDS = ("time", "date-time")
 _NO_SECONDS = re.compile(r"\A((?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d)(?=\Z|[Z+-])")
 
 
@@ -37,10 +38,14 @@ def name_formats(kind: kinds.Type, schema: Data) -> None:
     visit(kind, schema)
 
 
+def holds_times(schema: Data) -> bool:
+    return any(each in _WITH_SECONDS for each in _formats(schema))
+
+
 def with_seconds(value: Json, node: Json, schema: Data) -> Json:
     """The value with "09:00:00" for "09:00", wherever the schema asks for a time."""
     for option in _options(node, schema) if isinstance(node, dict) else ():
-        if isinstance(value, str) and option.get("format") in ("time", "date-time"):
+        if isinstance(value, str) and option.get("format") in _WITH_SECONDS:
             value = _NO_SECONDS.sub(r"\1:00", value)
         elif isinstance(value, list):
             value = [with_seconds(v, _inside(option, at), schema) for at, v in enumerate(value)]

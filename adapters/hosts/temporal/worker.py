@@ -21,6 +21,7 @@ from turnstep.adapters.models.calling import Models
 from turnstep.adapters.runtime.performer import Performer, unstorable
 from turnstep.effects import Model, ModelAdapter, Rejected
 from turnstep.kernel import initial_state
+from turnstep.kernel.upgrades import succession_fault
 
 if TYPE_CHECKING:
     import httpx
@@ -107,8 +108,7 @@ class _Activities:
         job: Job = unpack(payload, Job)
         spec = self._program.spec
         state = job.state or initial_state(spec)
-        is_behind = (spec.version, spec.rules) < (state.spec.version, state.spec.rules)
-        if is_behind or state.spec.name not in spec.names:
+        if succession_fault(state.spec, spec):
             return pack(None)
         heart = asyncio.create_task(_beat())
         try:

@@ -32,9 +32,9 @@ app.command()(view.view)
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
+        from turnstep import __version__
 
-        terminal.out(f"turnstep {version('turnstep')}")
+        terminal.out(f"turnstep {__version__}")
         raise typer.Exit
 
 
