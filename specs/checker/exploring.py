@@ -43,7 +43,7 @@ from turnstep.kernel import (
     queries,
 )
 from turnstep.specs.checker.filling import a_yes, arguments_for, failure, plain_answer
-from turnstep.specs.checker.model import guesses
+from turnstep.specs.checker.model import guesses, limits
 from turnstep.specs.checker.model.survey import MOVING_ROLES, Survey, signal_of, targets_of
 from turnstep.specs.checker.model.values import ABSENT, WORDS
 from turnstep.specs.checker.search import Budget
@@ -77,13 +77,14 @@ def explore(
     """The shortest first, going on only from those that end in a state of a new kind."""
     seen: set[Hashable] = set()
     frontier = deque([Found()])
+    counts = limits.may_run_out(survey)
     steps = min(budget.limit // 2, _MOST_STEPS)
     while frontier:
         for found in _onward(frontier.popleft(), survey, stepper, watch):
             yield found
             if (steps := steps - 1) <= 0:
                 return
-            if (kind := (_kind_of(found.trace[-1].state, survey), found.marks)) not in seen:
+            if (kind := (_kind_of(found.trace[-1].state, counts), found.marks)) not in seen:
                 seen.add(kind)
                 frontier.append(found)
 
@@ -135,7 +136,7 @@ def _extended(
     )
 
 
-def _kind_of(state: State, survey: Survey) -> Hashable:
+def _kind_of(state: State, counts_transitions: bool) -> Hashable:
     turn = state.progress
     return msgspec.json.encode(
         (
@@ -146,7 +147,7 @@ def _kind_of(state: State, survey: Survey) -> Hashable:
             (turn.stage, turn.retry_from, turn.move, turn.due, turn.aside, turn.wants_reply),
             [(timer.key, bool(timer.fired)) for timer in state.timers],
             (state.stack, state.question and state.question.confirmation.calls),
-            turn.transitions if survey.may_run_out else 0,
+            turn.transitions if counts_transitions else 0,
         ),
         order="sorted",
     )

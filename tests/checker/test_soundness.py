@@ -7,50 +7,24 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from tests.checker.oracle import exhausted, proved_among, sampled
+from tests.checker.oracle.comparing import is_proved, model_with
+from tests.checker.oracle.world import World
 from tests.checker.planted import a_tool
-from tests.checker.random_world import World
 from turnstep import Above, Arg, Below, Edge, Equals, Flow, Has, In, Limits, Phase
 from turnstep.kernel import Event, ReplayFault, ToolSpec, steps
 from turnstep.kernel.spec.layout import Offer
 from turnstep.specs import at_most_once, check, comes_before, host, only_after, only_if, set_once
 from turnstep.specs.checker import deciding, shape
-from turnstep.specs.checker.model import Survey, coverage
+from turnstep.specs.checker.model import coverage, limits
 from turnstep.specs.checker.model.graph import Model
 from turnstep.specs.checker.model.values import argument_classes, candidates, class_of
 from turnstep.specs.judge import Judge
 from turnstep.specs.rulebook import Rulebook
 
-SAMPLED = range(50)
-EXHAUSTED = (7, 32)
-NOTICED_BY = {"calling": 0, "signal": 25, "admitted": 5}
 
-
-@pytest.mark.parametrize("seed", SAMPLED)
-def test_nothing_is_proved_that_a_random_run_breaks(seed):
-    world = World(seed)
-    assert not proved_among(world, sampled(world, Random(seed), most=12))
-
-
-@pytest.mark.parametrize("seed", EXHAUSTED)
-def test_nothing_is_proved_that_any_run_of_a_tiny_flow_breaks(seed):
-    world = World(seed, tiny=True)
-    broken = exhausted(world, 3000)
-    assert broken
-    assert not proved_among(world, broken)
-
-
-@pytest.mark.parametrize("kind", NOTICED_BY)
-def test_the_oracle_notices_a_model_that_leaves_something_out(kind, monkeypatch):
-    whole = Model.add
-
-    def add(self, source, *given, **details):
-        if source[0] != kind:
-            whole(self, source, *given, **details)
-
-    monkeypatch.setattr(Model, "add", add)
-    worlds = ((World(seed), Random(seed)) for seed in range(NOTICED_BY[kind], 500))
-    assert any(proved_among(world, sampled(world, random, most=12)) for world, random in worlds)
+def proved_among(spec, rules):
+    model = model_with(spec, rules)
+    return [rule.statement for rule in model.survey.book.watches if is_proved(rule, model)]
 
 
 def some_rules(world, random):
@@ -61,14 +35,14 @@ def some_rules(world, random):
         rules += [
             at_most_once(tool=tool, per=random.choice([None, "n"])),
             only_after(tool=tool, succeeded=world.tools[-1], each_time=random.random() < 0.3),
-            only_if(tool=tool, holds=random.choice(world.of_calls)),
+            only_if(tool=tool, holds=random.choice(world.tests)),
         ]
     return rules
 
 
-@pytest.mark.parametrize("seed", range(200, 210))
+@pytest.mark.parametrize("seed", range(200, 220))
 def test_each_finding_replays_and_breaks_its_rule(seed):
-    world = World(seed)
+    world = World(seed, small=True)
     spec, rules = world.spec, some_rules(world, Random(seed))
     report = check(spec, rules, budget=1500)
     book = Rulebook.of(spec, rules)
@@ -94,20 +68,19 @@ def test_declaring_less_never_proves_more(seed):
     phases = [
         replace(vague(p), goes_to=None, tools=tuple(map(vague, p.tools))) for p in world.spec.phases
     ]
-    proved = set(proved_among(world, rules, with_host=False))
-    world.spec = replace(world.spec, phases=tuple(phases), local_keys=None)
-    assert set(proved_among(world, rules, with_host=False)) <= proved
+    vaguer = replace(world.spec, phases=tuple(phases), local_keys=None)
+    assert set(proved_among(vaguer, rules)) <= set(proved_among(world.spec, rules))
 
 
 @pytest.mark.parametrize("seed", range(400, 420))
 def test_the_shortcuts_change_no_verdict(seed, monkeypatch):
     """They are to leave out the spare arcs, and to take `once` at its word."""
     world = World(seed)
-    rules = [rule for rule in some_rules(world, Random(seed)) if getattr(rule, "per", "") is None]
-    proved, whole = proved_among(world, rules), Model.add
+    rules = [rule for rule in some_rules(world, Random(seed)) if not getattr(rule, "per", None)]
+    proved, whole = proved_among(world.spec, rules), Model.add
     monkeypatch.setattr(Model, "add", lambda *given, spare=False, **rest: whole(*given, **rest))
     monkeypatch.setattr(deciding, "_is_enforced", lambda watch, spec: False)
-    assert proved_among(world, rules) == proved
+    assert proved_among(world.spec, rules) == proved
 
 
 def test_only_a_route_that_is_long_enough_can_outrun_a_condition(monkeypatch):
@@ -117,7 +90,7 @@ def test_only_a_route_that_is_long_enough_can_outrun_a_condition(monkeypatch):
     rules = [only_if(tool="pay", holds=~Has("banned")), host(signals=[])]
     assert check(Flow("f", phases, edges=edges), rules)
     assert check(Flow("f", phases, edges=edges, limits=Limits(transitions=1)), rules).findings
-    monkeypatch.setattr(Survey, "_may_run_out", lambda self: True)
+    monkeypatch.setattr(limits, "may_run_out", lambda survey: True)
     assert check(Flow("f", phases, edges=edges), rules, budget=500).undecided
 
 

@@ -7,8 +7,8 @@ import pytest
 from statemachine import State, StateChart, StateMachine
 from statemachine.exceptions import TransitionNotAllowed
 
+from tests.checker.oracle.world import World
 from tests.checker.planted import END, a_tool, guarded, never_run
-from tests.checker.random_world import World
 from turnstep import Above, Edge, Flow, FlowError, Has, Phase
 from turnstep.adapters.statechart import dot, from_statemachine, mermaid, to_statemachine
 from turnstep.effects import Entered

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from turnstep.kernel import PhaseSpec
-from turnstep.specs.checker.model import guesses
+from turnstep.specs.checker.model import guesses, limits
 from turnstep.specs.checker.model.arcs import Arc, Code, Node
 from turnstep.specs.checker.model.digressions import Digressions
 from turnstep.specs.checker.model.gates import Gates
@@ -33,6 +33,7 @@ class Model:
 
     def __init__(self, survey: Survey) -> None:
         self.survey, self.spec = survey, survey.spec
+        self.may_run_out = limits.may_run_out(survey)
         self.arcs: list[Arc] = []
         self.arcs_into: dict[Node, list[Arc]] = {}
         self.needed_into: dict[Node, list[Arc]] = {}  # the same, but for the spare ones

@@ -40,7 +40,6 @@ class Survey:
     | argument_values | the same for each tool and parameter |
     | reads | for each bag of local data, the keys that are read from it |
     | host_keys | the keys that the application may seed, or send with a signal |
-    | may_run_out | whether a turn's limits might keep a condition from firing its edge |
     """
 
     def __init__(self, spec: FlowSpec, book: Rulebook) -> None:
@@ -65,7 +64,6 @@ class Survey:
         self.host_keys = tuple(
             [k for k in self.values if (k not in declared if supplied is None else k in supplied)]
         )
-        self.may_run_out = bool(spec.subflow_named) or self._may_run_out()
 
     def writable(self, sets: tuple[str, ...] | None) -> tuple[str, ...]:
         """The keys that matter, of those that code with this declaration may write."""
@@ -103,7 +101,14 @@ class Survey:
         """Where a phase may lead, but for going back."""
         layout = self.spec.layouts[phase]
         called = {target for offer in layout.offers.values() for target in targets_of(offer)}
-        return called | self._free_moves(layout) | {edge.target for edge in layout.edges}
+        return called | self.free_moves(layout) | {edge.target for edge in layout.edges}
+
+    def free_moves(self, layout: PhaseLayout) -> set[str]:
+        """Where a phase may lead without a model call."""
+        targets = {edge.target for edge in layout.automatic}
+        if any(role in MOVING_ROLES for role in layout.phase.code):
+            targets.update(self.handler_targets(layout.phase))
+        return targets
 
     def _declarations(self) -> Iterator[tuple[str, ...] | None]:
         """The `sets` of all the flow's code."""
@@ -174,39 +179,6 @@ class Survey:
 
     def _can_be_stored(self, key: str, value: Json) -> bool:
         return value is ABSENT or write_fault(self.spec, {key: value}, local=True) is None
-
-    def _may_run_out(self) -> bool:
-        """Whether any route takes more transitions than a turn may, within its model calls.
-
-        This spares the model an arc. It ignores every condition, so it errs only towards yes.
-        """
-        layouts, limits = self.spec.layouts, self.spec.limits
-        automatic = [edge for layout in layouts.values() for edge in layout.automatic]
-        if not automatic:
-            return False
-        if any(layouts[e.source].member is not layouts[e.target].member for e in automatic):
-            return True  # The limit on handoffs may stop such an edge.
-        free = {name: self._free_moves(layout) for name, layout in layouts.items()}
-        called = {n: set(layouts) if layouts[n].phase.anywhere else self.onward(n) for n in layouts}
-        # A yes makes calls too, so a turn may have one round more than its model calls.
-        fewest_calls = dict.fromkeys(layouts, 0)  # to be in each phase after one transition
-        for _ in range(limits.transitions):
-            moved: dict[str, int] = {}
-            for source, calls in fewest_calls.items():
-                for cost, targets in ((calls, free[source]), (calls + 1, called[source])):
-                    for target in targets if cost <= limits.model_calls + 1 else ():
-                        moved[target] = min(cost, moved.get(target, cost))
-            if moved == fewest_calls:
-                break
-            fewest_calls = moved
-        return bool(fewest_calls)
-
-    def _free_moves(self, layout: PhaseLayout) -> set[str]:
-        """Where a phase may lead without a model call."""
-        targets = {edge.target for edge in layout.automatic}
-        if any(role in MOVING_ROLES for role in layout.phase.code):
-            targets.update(self.handler_targets(layout.phase))
-        return targets
 
 
 def targets_of(offer: Offer) -> tuple[str, ...]:

@@ -103,7 +103,7 @@ def _add_routing(model: Model, layout: PhaseLayout) -> None:
             undecided &= ~fires
         is_mute = phase.silent or (kind == "arrived" and phase.say is not None)
         model.add(route, ("speak", name), undecided, assigns=[(model.wants, False)] * is_mute)
-        if model.survey.may_run_out and (layout.automatic or layout.member.is_subflow):
+        if model.may_run_out and (layout.automatic or layout.member.is_subflow):
             model.add(route, ("speak", name), rare=True, guesses=guesses.limit(model.spec))
 
 
