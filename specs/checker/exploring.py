@@ -147,7 +147,7 @@ def _kind_of(state: State, counts_transitions: bool) -> Hashable:
             (turn.stage, turn.retry_from, turn.move, turn.due, turn.aside, turn.wants_reply),
             [(timer.key, bool(timer.fired)) for timer in state.timers],
             (state.stack, state.question and state.question.confirmation.calls),
-            turn.transitions if counts_transitions else 0,
+            (turn.transitions if counts_transitions else 0, turn.handoffs),
         ),
         order="sorted",
     )

@@ -17,7 +17,7 @@ from turnstep.specs.checker.model import guesses
 from turnstep.specs.checker.model.arcs import Agrees, Arrives, Call, Node, Reply, Returns
 from turnstep.specs.checker.model.graph import Model
 from turnstep.specs.checker.model.sets import States
-from turnstep.specs.checker.model.subflows import is_running
+from turnstep.specs.checker.model.subflows import after_success, is_running
 from turnstep.specs.checker.model.survey import bag_for, keys_asked_about, targets_of
 from turnstep.specs.rules import Fact
 
@@ -119,7 +119,8 @@ def _add_run(
     returns: dict[str, Any] = {"fact": Fact("succeeded", tool.name), "length": 2}
     returns["leaves"] = model.keys.all_set(tool.ensures)
     stays = guesses.stays(subject) if targets_of(offer) else ()
-    model.add_writes(running, over, bag, tool.sets, subject, stays, cue=Returns(), **returns)
+    done = after_success(model, layout, tool, over)
+    model.add_writes(running, done, bag, tool.sets, subject, stays, cue=Returns(), **returns)
     for wish in _wishes_of(model, layout, offer):
         returns |= {
             "cue": Returns(wish.target, back=wish.target is None),
@@ -127,7 +128,7 @@ def _add_run(
             "assigns": [(model.wish, wishes.index(wish) + 1)],
         }
         guessed = guesses.goes_back(subject) if wish.target is None else ()
-        model.add_writes(running, over, bag, tool.sets, subject, guessed, **returns)
+        model.add_writes(running, done, bag, tool.sets, subject, guessed, **returns)
 
 
 def _wishes_of(model: Model, layout: PhaseLayout, offer: Offer) -> Iterator[Wish]:

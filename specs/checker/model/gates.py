@@ -21,17 +21,17 @@ class Gates:
     def __init__(self, space: Space, keys: Keys, spoke: Variable, spec: FlowSpec) -> None:
         self._space, self._keys, self._spoke, self._spec = space, keys, spoke, spec
         self.offered: dict[str, dict[str, tuple[Variable, States]]] = {}
-        # This is also what makes the keys' variables, so those that are read together lie together.
-        for phase, layout in spec.layouts.items():
-            self.offered[phase] = {}
-            for name, offer in layout.offers.items():
-                if not (states := self.is_offered(layout, offer)).valid():
-                    self.offered[phase][name] = (space.variable(("offered", states)), states)
-                if offer.tool is not None and offer.tool.once:
-                    space.variable(("spent", name))
-            for edge in layout.edges:
-                self._holds(edge.when, edge)
-        keys.make_the_rest()
+
+    def add_phase(self, layout: PhaseLayout) -> None:
+        """This also makes the variables of the keys that it reads, so that those lie together."""
+        flags = self.offered[layout.phase.name] = {}
+        for name, offer in layout.offers.items():
+            if not (states := self.is_offered(layout, offer)).valid():
+                flags[name] = (self._space.variable(("offered", states)), states)
+            if offer.tool is not None and offer.tool.once:
+                self._space.variable(("spent", name))
+        for edge in layout.edges:
+            self._holds(edge.when, edge)
 
     def is_offered(self, layout: PhaseLayout, offer: Offer) -> States:
         any_of = self._space.any_of

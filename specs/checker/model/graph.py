@@ -47,13 +47,24 @@ class Model:
         self.spoke, self.wants = space.variable("spoke"), space.variable("wants")
         self.wish = space.variable("wish", range(most_wishes + 1))
         self.question = space.variable("question", (None, *asked_about))
-        self.position = {
-            name: space.variable(("position", name), (None, *survey.phases_of(name)))
-            for name in spec.subflow_named
-        }
-        self.home = space.variable("home", (None, *(survey.phases_of("") if self.position else ())))
-        self.digressions = {name: Digressions(space, survey, name) for name in ("", *self.position)}
+        homes = survey.phases_of("") if spec.subflow_named else ()
+        self.home = space.variable("home", (None, *homes))
         self.gates = Gates(space, self.keys, self.spoke, spec)
+        self.position: dict[str, Variable] = {}
+        self.digressions: dict[str, Digressions] = {}
+        for subflow in ("", *spec.subflow_named):
+            self._add_variables_of(subflow)
+        self.keys.make_the_rest()
+
+    def _add_variables_of(self, subflow: str) -> None:
+        """They lie side by side. Apart, each further sub-flow would double the diagrams."""
+        phases = self.survey.phases_of(subflow)
+        if subflow:
+            self.flag("was offered", subflow)
+            self.position[subflow] = self.space.variable(("position", subflow), (None, *phases))
+        self.digressions[subflow] = Digressions(self.space, self.survey, subflow)
+        for name in phases:
+            self.gates.add_phase(self.spec.layouts[name])
 
     def add(
         self,

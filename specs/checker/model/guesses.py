@@ -45,6 +45,13 @@ def limit(spec: FlowSpec) -> Guesses:
     )
 
 
+def handoffs(spec: FlowSpec) -> Guesses:
+    return (
+        f"A turn may use up its {spec.limits.handoffs} handoffs and be retried, and the model is "
+        "then asked before a condition fires its edge. To be safe, guard the tools with when=.",
+    )
+
+
 def roams(subject: str) -> Guesses:
     return (f"{subject} may go to any phase. Give the phase goes_to=[...] to say where.",)
 

@@ -16,7 +16,7 @@ def may_run_out(survey: Survey) -> bool:
     if not automatic:
         return False
     if any(layouts[e.source].member is not layouts[e.target].member for e in automatic):
-        return True  # The limit on handoffs may stop such an edge.
+        return True  # The limit on handoffs may stop such an edge, and the turn then goes on.
     return _has_long_route(survey)
 
 

@@ -1,7 +1,7 @@
 """The arcs of a transition: hooks, the handler, the entry itself, and then actions."""
 
 from turnstep.kernel import PhaseSpec
-from turnstep.specs.checker.model import subflows
+from turnstep.specs.checker.model import guesses, subflows
 from turnstep.specs.checker.model.arcs import Code, Node
 from turnstep.specs.checker.model.graph import Model
 from turnstep.specs.rules import Fact
@@ -16,6 +16,10 @@ def add_transition(model: Model, source: str | None, target: str) -> None:
         # Whichever hook fails, all that they wrote is undone. So it may as well be the first.
         cue = Code(hooks[0][0].name, hooks[0][1], fails=True)
         model.add(going, ("idle", old.name), cue=cue, length=4, driver="outside")
+    if old is not None and _may_be_handoff(model, old, new) and layouts[old.name].automatic:
+        # Past the limit on handoffs the turn fails, and a retry asks the model without a look at
+        # the edges. `limits` is for the same with the limit on transitions.
+        model.add(going, ("speak", old.name), rare=True, guesses=guesses.handoffs(model.spec))
     at: Node = going
     if old is not None and "on_exit" in old.code:
         model.add_code(at, at := ("left", source, target), old, "on_exit", old.sets)
@@ -23,6 +27,11 @@ def add_transition(model: Model, source: str | None, target: str) -> None:
     stack = model.digressions[model.survey.subflow_of(target)]
     assigns = [*stack.after_move(old, new), *subflows.after_move(model, source, target)]
     model.add(at, _entering(model, new, exits), assigns=assigns)
+
+
+def _may_be_handoff(model: Model, old: PhaseSpec, new: PhaseSpec) -> bool:
+    """With sub-flows there is no need to ask, since any edge may then be passed over."""
+    return old.member != new.member and not model.spec.subflow_named
 
 
 def _entering(model: Model, phase: PhaseSpec, exits: PhaseSpec | None) -> Node:
@@ -47,7 +56,7 @@ def _entering(model: Model, phase: PhaseSpec, exits: PhaseSpec | None) -> Node:
             model.add_code(at, settling, phase, "handler", phase.sets, wish)
         nodes = [("acting", *which, wish, number) for number in range(len(actions))]
         nodes += [("arrived", name) if wish is None else model.going(name, wish)]
-        stacked = subflows.add_entry(model, settling, name)
+        stacked = subflows.add_entry(model, settling, model.spec.layouts[name])
         assigns, fact = entered + stacked, Fact("entered", name)
         model.add(settling, nodes[0], assigns=[*assigns, (model.question, None)], fact=fact)
         if model.position:  # A form's question outlasts the way back from a sub-flow.

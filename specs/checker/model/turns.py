@@ -110,10 +110,10 @@ def _add_routing(model: Model, layout: PhaseLayout) -> None:
 def _add_reply(model: Model, phase: PhaseSpec) -> None:
     speak, review = ("speak", phase.name), ("review", phase.name)
     wants = model.wants.equals(True)
-    model.add(speak, review, ~wants, driver="outside")
     model.add(speak, speak, ~wants, assigns=[(model.wants, True)], rare=True)
     over: dict[str, Any] = {"assigns": [(model.wants, False)], "driver": "outside"}
     for node in (speak, ("aside", phase.name)):
+        model.add(node, review, ~wants, driver="outside")
         model.add(node, review, wants, cue=Reply("text"), length=2, **over)
         model.add(node, ("idle", phase.name), wants, cue=Reply("outage"), length=5, **over)
         model.add(node, ("idle", phase.name), rare=True)

@@ -24,7 +24,7 @@ MOST_STEPS = 4000
 """Where the runs of a small flow are cut short, since a few have millions of states."""
 
 
-def evidence_of(seed, *, small=True):
-    world = World(seed, small=small)
+def evidence_of(seed, *, small=True, with_just=None):
+    world = World(seed, small=small, with_just=with_just)
     runs = every_run(world, MOST_STEPS) if small else random_runs(world, Random(seed))
     return Evidence(world, runs)

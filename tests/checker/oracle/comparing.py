@@ -97,7 +97,8 @@ def _like(state, model, readings):
         for test, bag, there in readings
     ]
     sets += [model.spoke.equals(True)] * state.user_spoke
-    unspent = {tool.name for tool in state.spec.tools if tool.once}.difference(state.spent)
+    offers = [offer for layout in state.spec.layouts.values() for offer in layout.offers.values()]
+    unspent = {each.tool.name for each in offers if each.tool and each.tool.once} - {*state.spent}
     sets += [model.flag("spent", name).equals(False) for name in unspent]
     sets += [model.flag("owed", each.phase, each.name).equals(True) for each in state.owed]
     if asked := queries.confirmation(state):

@@ -31,6 +31,7 @@ ODDS = {
 }
 
 NEEDS = {
+    "team": "third_phase",
     "second_subflow": "subflow",
     "key_against_key": "two_keys values",
     "signal_edge": "signal",
@@ -52,7 +53,13 @@ NOT_IN_RULES_1 = (
 
 def draw(random, zeal):
     """Some features. `zeal` multiplies the odds of each."""
-    drawn = {name for name, odds in ODDS.items() if random.random() < odds * zeal}
+    return [name for name, odds in ODDS.items() if random.random() < odds * zeal]
+
+
+def completed(names):
+    """With those that they need, and without those that cannot go with them."""
+    drawn = set(names)
+    assert drawn <= ODDS.keys(), drawn - ODDS.keys()
     for name, needed in NEEDS.items():
         drawn.update(needed.split() if name in drawn else ())
     return frozenset(drawn - set(NOT_IN_RULES_1.split()) if "rules_1" in drawn else drawn)

@@ -1,5 +1,7 @@
 """Random flows. Each starts as two bare phases, and each of its features then adds something."""
 
+from operator import itemgetter
+
 from msgspec.structs import replace
 
 from turnstep.effects import CodeBlock, ToolSchema
@@ -29,6 +31,8 @@ from turnstep.specs import host
 
 PARAMETERS = {"type": "object", "properties": {"n": {}, "m": {}}, "required": ["n"]}
 
+_PHASE = itemgetter(0)  # of a tool's place, which is a phase and a name
+
 
 class Maker:
     """A `small` flow has few parts and low limits, so that all of its runs can be tried."""
@@ -43,6 +47,8 @@ class Maker:
         for name in self.subflows:
             self.member_of |= {f"{name}{n}": name for n in range(random.choice([1, 1, 2]))}
         self.forms = ["form"] * self.has("form")
+        # Features bear on each other where they meet, so most of them go to one phase.
+        self.busiest = random.choice(list(self.member_of))
 
     def has(self, feature):
         return feature in self.features
@@ -53,15 +59,17 @@ class Maker:
     def some(self, items, odds=0.5):
         return tuple(item for item in items if self.chance(odds))
 
-    def few(self, items):
-        """At least one of them, if there are any."""
-        items = list(items)
-        most = 2 if self.small else 4
-        return self.random.sample(items, min(len(items), self.random.randint(1, most)))
+    def few(self, items, count, phase_of):
+        """The busiest phase's come first, but not always."""
+        shuffled = self.random.sample(list(items), len(items))
+        if self.chance(0.8):
+            shuffled.sort(key=lambda item: phase_of(item) != self.busiest)
+        return shuffled[:count]
 
-    def bearers(self, feature, items):
+    def bearers(self, feature, items, phase_of=lambda item: item):
         """Those of the items that get a feature, if the flow has it."""
-        return self.few(items) if self.has(feature) else []
+        count = self.random.choice([1, 1, 2] if self.small else [1, 2, 3, 4])
+        return self.few(items, count * self.has(feature), phase_of)
 
     def near(self, phase):
         """The phases that this one's code and edges can name."""
@@ -87,10 +95,10 @@ class Maker:
         test, other = self.test(Arg("n") if on_arguments else key), self.test(self.keys[-1])
         return choice([test, test, test, test, ~test, ~test, test & other, test | other])
 
-    def sets(self, odds=0.7):
+    def sets(self):
         if self.has("no_sets") and self.chance(0.5):
             return None
-        return self.keys if self.chance(0.1) else self.some([self.random.choice(self.keys)], odds)
+        return self.keys if self.chance(0.1) else self.some([self.random.choice(self.keys)], 0.7)
 
     def tools(self, places):
         """A tool for each pair of a phase and a name. One name may have other options elsewhere."""
@@ -107,11 +115,11 @@ class Maker:
             "consumes": lambda: (self.random.choice(self.keys),),
         }
         for option, make in makers.items():
-            for place in self.bearers(option, places):
+            for place in self.bearers(option, places, _PHASE):
                 options[place][option] = make()
-        for place in self.bearers("goes_to", places):
+        for place in self.bearers("goes_to", places, _PHASE):
             options[place]["goes_to"] = (self.other(place[0]),)
-        for place in self.bearers("ensures", places):
+        for place in self.bearers("ensures", places, _PHASE):
             options[place]["ensures"] = (options[place]["sets"] or ())[:1]
         for each in options.values():
             each["idempotent"] = self.has("crash") and self.chance(0.5)
@@ -122,7 +130,7 @@ class Maker:
         """The phases, and the forms that they all offer."""
         choice, names = self.random.choice, list(self.member_of)
         every = [(phase, tool) for phase in names for tool in ("look", "pay")]
-        places = self.random.sample(every, choice([1, 2, 2, 3] if self.small else [3, 5, 6]))
+        places = self.few(every, choice([1, 2, 2, 3] if self.small else [3, 5, 6]), _PHASE)
         tools = self.tools([*places, *(("a", name) for name in self.forms)])
         options = {name: {"code": (), "actions": (), "guardrails": ()} for name in names}
         lists = {
@@ -162,7 +170,7 @@ class Maker:
             name,
             tools=tuple(each for each in own if not is_silent and not (final and each.confirm)),
             goes_to=None if roams else self.some([self.other(name)]),
-            sets=self.sets(0.5),
+            sets=self.sets(),
             initial=name == "a",
             final=final,
             member=member,
@@ -196,8 +204,8 @@ class Maker:
             for source in self.bearers(kind, sources)
         ]
         edges += self.ways_in(phases, edges)
-        waiting = self.bearers("requires_user_turn", range(len(edges)))
-        return [replace(e, requires_user_turn=at in waiting) for at, e in enumerate(edges)]
+        waiting = self.bearers("requires_user_turn", edges, lambda edge: edge.source)
+        return [replace(edge, requires_user_turn=edge in waiting) for edge in edges]
 
     def seldom_condition(self):
         return self.condition() if self.chance(0.4) else None
@@ -206,7 +214,7 @@ class Maker:
         """An edge to each phase that nothing else leads to, from one that comes before it."""
         entered = {edge.target for edge in edges if edge.source < edge.target}
         for phase in phases:
-            code = [phase.goes_to or ()] * any(r[:3] != "on_" for r in phase.code)
+            code = [phase.goes_to or ()] * bool({*phase.code} - {"on_enter", "on_exit"})
             targets = [t for each in (*code, *(t.goes_to for t in phase.tools)) for t in each]
             entered.update(target for target in targets if phase.name < target)
         for phase in phases:
@@ -219,7 +227,7 @@ class Maker:
         judge = self.random.choice(["model", "code"]) if self.has("judge") else "none"
         consent = ConsentSpec(judge=judge, within=60 if self.has("expiry") else None)
         for name in dict.fromkeys(self.member_of.values()):
-            tasks = [task for task in (*self.forms, *self.subflows) if task != name]
+            tasks = [t for t in (*self.forms, *self.subflows) if t != name or self.chance(0.3)]
             yield Member(
                 name,
                 hybrid=self.has("hybrid"),
@@ -237,8 +245,8 @@ class Maker:
             return Limits()
         choice = self.random.choice
         return Limits(
-            model_calls=choice([1, 1, 2]) if self.small else 3,
-            transitions=choice([1, 2]) if self.has("few_transitions") else 6,
+            model_calls=choice([1, 1, 2]) if self.small and not self.has("team") else 2,
+            transitions=choice([1, 2]) if self.has("few_transitions") else 8,
             handoffs=1,
             digressions=choice([1, 2, 2]),
             queued_messages=choice([1, 1, 2]),

@@ -126,11 +126,11 @@ def _facts_of(move):
         elif type(effect) is ConfirmationClosed and effect.confirmed:
             yield ("a yes",)
             for call in before.question.confirmation.calls:
-                yield "agreed", call.name, repr(call.arguments)
+                yield "agreed", call.name, repr(sorted(call.arguments.items()))
         elif type(effect) is RunTool and effect not in before.awaited:
             yield "started", effect.name
             yield "started for", effect.name, repr(effect.arguments.get("n"))
-            yield "started with", effect.name, repr(effect.arguments)
+            yield "started with", effect.name, repr(sorted(effect.arguments.items()))
             # Calls in one reply count in their order, even if a later one was quicker.
             later = after.progress.calls[queries.call_position(after, effect.id) + 1 :]
             yield from (("succeeded", call.name) for call in later if call.output)

@@ -32,11 +32,14 @@ class World:
 
     An event is made by a series of `pick`s. A random run picks at random, so an option is listed
     several times to make it likelier. An exhaustive one goes through every series.
+
+    The seed draws its features too, unless they are named in `with_just`.
     """
 
-    def __init__(self, seed, *, small=False):
+    def __init__(self, seed, *, small=False, with_just=None):
         random = Random(seed)
-        self.features = features.draw(random, zeal=0.8 if small else random.choice([1.5, 2.5, 4]))
+        drawn = features.draw(random, zeal=0.8 if small else random.choice([1.5, 2.5, 4]))
+        self.features = features.completed(drawn if with_just is None else with_just.split())
         maker = Maker(random, self.features, small=small)
         self.spec, self.keys, self.small, self.has = maker.flow(), maker.keys, small, maker.has
         self.host = maker.host(self.spec)
@@ -88,9 +91,8 @@ class World:
     def failures(self, task):
         match task:
             case fx.CallModel():
-                return ["passing", "refused", *["overflow"] * (not self.small)] * self.has(
-                    "model_fails"
-                )
+                kinds = ["passing"] if self.small else ["passing", "refused", "overflow"]
+                return kinds * self.has("model_fails")
             case fx.RunTool():
                 return ["error", "timeout"] * self.has("tool_fails")
             case fx.Say():
