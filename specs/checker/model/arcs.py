@@ -9,7 +9,7 @@ from oxidd.util import BooleanOperator
 from turnstep.effects import Json
 from turnstep.effects.problems import ProblemKind
 from turnstep.kernel import Event
-from turnstep.specs.checker.model.sets import States, Variable, within
+from turnstep.specs.checker.model.sets import States, Variable, intersection, membership
 from turnstep.specs.rules import Fact
 
 _AND = BooleanOperator.AND
@@ -125,18 +125,27 @@ class Arc:
 
     def take(self, point: States, into: States | None) -> "Leg":
         """Go from a point to one in `into`, changing no variable that can be left alone."""
-        for flag, states in self.copies:
-            point = point.exists(flag.bits) & flag.equals(within(point, states))
+        was_in = membership(point)
+        if self.copies:
+            point = point.exists(intersection([flag.bits for flag, _ in self.copies]))
+            point &= intersection([flag.equals(was_in(states)) for flag, states in self.copies])
         options = point.exists(self.changed_bits) & self.leaves
         options = options if into is None else options & into
+        old = {variable: next(filter(was_in, variable.cases)) for variable in self.changes}
         changed: dict[Variable, Json] = {}
-        for variable in self.changes:
-            old = next(at for at, case in enumerate(variable.cases) if within(point, case))
-            for new in (old, *range(len(variable.cases))):
-                if (narrower := options & variable.cases[new]).satisfiable():
-                    break
-            options = narrower
-            if new != old:
+        # Code with no sets= may change every key, and a plan needs it to change few. So they are
+        # left alone in whole runs, and a run is halved only if one of its variables must change.
+        runs = [self.changes] if self.changes else []
+        while runs:
+            run = runs.pop()
+            if (kept := options & intersection([old[each] for each in run])).satisfiable():
+                options = kept
+            elif half := len(run) // 2:
+                runs += [run[half:], run[:half]]
+            else:
+                (variable,) = run
+                new = next(at for at, x in enumerate(variable.cases) if (options & x).satisfiable())
+                options &= variable.cases[new]
                 changed[variable] = variable.values[new]
         return Leg(self, changed, options)
 

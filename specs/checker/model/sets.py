@@ -5,7 +5,7 @@ so "all of these 40 keys are set" takes 40 nodes, and not a list of 2**40 cases.
 are intersection, union and complement. A set that fixes every variable is called a point.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
 from operator import and_, or_
 from typing import Any, TypeAlias
@@ -21,6 +21,26 @@ _CACHE_ENTRIES = 1 << 16
 def within(states: States, others: States) -> bool:
     """Whether the one set is a subset of the other. The library's `<=` means something else."""
     return states.imp(others).valid()
+
+
+def membership(point: States) -> Callable[[States], bool]:
+    """A test of whether a set holds this point. For many sets it is far quicker than `within`."""
+    bits = point.pick_cube()
+    assert bits is not None
+
+    def is_in(states: States) -> bool:
+        while (number := states.node_var()) is not None:
+            branch = states.cofactor_true() if bits[number] else states.cofactor_false()
+            assert branch is not None
+            states = branch
+        return states.valid()
+
+    return is_in
+
+
+def intersection(sets: Iterable[States]) -> States:
+    """Of one set or more. It is built from the bottom up, so that no part is copied twice."""
+    return reduce(and_, sorted(sets, key=lambda each: each.node_level() or 0, reverse=True))
 
 
 class Variable:
