@@ -1,16 +1,18 @@
 """The graph itself, with the variables and the kinds of arc that all its parts share."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from turnstep.kernel import PhaseSpec
 from turnstep.specs.checker.model import guesses, limits
-from turnstep.specs.checker.model.arcs import Arc, Code, Node
+from turnstep.specs.checker.model.arcs import Arc, Arrives, Code, Node
 from turnstep.specs.checker.model.digressions import Digressions
 from turnstep.specs.checker.model.gates import Gates
-from turnstep.specs.checker.model.keys import Keys
+from turnstep.specs.checker.model.keys import Keys, Slot
 from turnstep.specs.checker.model.sets import Space, States, Variable
 from turnstep.specs.checker.model.survey import Survey, targets_of
+from turnstep.specs.rules import Fact
 
 START: Node = ("start",)
 END: Node = ("end",)
@@ -140,6 +142,19 @@ class Model:
         if own:
             guessed += guesses.local(self.spec)
             self.add(source, target, changes=shared + own, guesses=guessed, **details)
+
+    @cached_property
+    def writers(self) -> dict[str, set[Fact | None]]:
+        """For each key, the facts of the arcs that may change it, with None for an arc of no fact.
+
+        A write on arrival needs no entry of its own. Its arc needs the `wish` of a tool that may
+        write the key, and only that tool's return sets it, which is listed.
+        """
+        writers: dict[str, set[Fact | None]] = {}
+        for arc in (arc for arc in self.arcs if not isinstance(arc.cue, Arrives)):
+            for slot in (each.label for each in arc.changes if isinstance(each.label, Slot)):
+                writers.setdefault(slot.key, set()).add(arc.fact)
+        return writers
 
     def flag(self, *label: str) -> Variable:
         """A variable that is true or false, such as `flag("spent", "refund")`."""
