@@ -6,7 +6,7 @@ be reached, which is a proof. If it meets the start, the way back down its layer
 """
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 from turnstep.specs.checker.model import START, Model
 from turnstep.specs.checker.model.arcs import Arc, Leg, Node
 from turnstep.specs.checker.model.sets import States, within
-from turnstep.specs.rules import Watch
+from turnstep.specs.rules import Fact, Watch
 
 Progress: TypeAlias = Callable[[int], None]
 
@@ -23,6 +23,9 @@ Price: TypeAlias = Callable[[Arc], int | None]
 """What an arc costs, or None if it is not to be taken."""
 
 _GUESS = 10_000  # more than the length of any plan
+
+_MANY_CALLS = 8
+"""With fewer needed calls than this, it is quick enough to try them in every order."""
 
 
 def by_length(arc: Arc) -> int:
@@ -94,16 +97,19 @@ def layers(
     price: Price,
     watch: Watch | None = None,
     scope: States | None = None,
+    *,
+    depth_first: bool = False,
 ) -> Iterator[Layer]:
     """Every state that leads to one of the goals, the cheapest first, as in Dijkstra's method.
 
-    With a `scope`, the way there must stay within those states.
+    With a `scope`, the way there must stay within those states. Of layers that cost the same, the
+    oldest comes first, or with `depth_first` the newest.
     """
     outside = model.space.nothing if scope is None else ~scope
     seen: dict[tuple[Node, bool], States] = {}
     waiting: dict[tuple[int, Node, bool], Layer] = {}
     order: list[tuple[int, int, Node, bool]] = []
-    ticket, nothing = count(), model.space.nothing
+    ticket, nothing = count(step=-1 if depth_first else 1), model.space.nothing
 
     def go_back(arc: Arc, bit: bool, cost: int, into: Layer | None) -> None:
         if (more := price(arc)) is None:
@@ -197,10 +203,27 @@ def is_reachable(
     scope: States | None = None,
 ) -> bool:
     """With no `scope`, False is a proof that no conversation reaches any of the goals."""
+    goals = list(goals)
+    if watch is not None and watch.cleared_by is None and not any(goal.bit for goal in goals):
+        # Nothing clears the bit and each goal needs it clear, so no path to one has a fact that
+        # sets it. Every such path thus lies within this scope, which loses none of them.
+        before = _before_any(watch.set_by, model)
+        scope = before if scope is None else scope & before
     return any(
         layer.node == START and not layer.bit and (layer.states & model.start).satisfiable()
         for layer in leading_to(model, goals, budget, watch, scope=scope)
     )
+
+
+def _before_any(facts: Collection[Fact], model: Model) -> States:
+    """A set that holds every state on a path from the start that has had none of these facts.
+
+    A key starts unset, and stays so until an arc changes it. So a key that only these facts change
+    is still unset. A search that knows this stops at the first arc that needs the key, where it
+    would otherwise carry that need through every phase and every other key.
+    """
+    keys = [key for key, writers in model.writers.items() if writers.issubset(facts)]
+    return model.space.all_of([x.cases[0] for key in keys for x in model.keys.slots(key).values()])
 
 
 def best_plan(
@@ -215,7 +238,49 @@ def best_plan(
         return None
     scopes = model.keys.scopes()
     scope = next(s for s in scopes if s.valid() or is_reachable(model, goals, budget, watch, s))
-    met = meeting(layers(model, goals, budget, price, watch, scope), {START: model.start})
+    # To find the cheapest way through 40 calls, `layers` goes through every subset of them. But if
+    # each plan has to make them all, they can be paid for in advance, and then one order will do.
+    if paid := _unavoidable(model, goals, budget, watch, scope):
+
+        def rest(arc: Arc) -> int | None:
+            return None if (whole := price(arc)) is None else whole - paid.get(arc.fact, 0)
+
+        plan = _from_start(
+            model, layers(model, goals, budget, rest, watch, scope, depth_first=True)
+        )
+        # Any plan costs at least its `rest` and all that was paid. This one has the least `rest`,
+        # so if it has each paid fact just once, none is cheaper.
+        if sum(leg.arc.fact in paid for leg in plan) == len(paid):
+            return plan
+    return _from_start(model, layers(model, goals, budget, price, watch, scope))
+
+
+def _unavoidable(
+    model: Model, goals: list[Goal], budget: Budget, watch: Watch | None, scope: States
+) -> dict[Fact | None, int]:
+    """The starts and returns that every plan has, if they are many, each with its least length."""
+    if len(model.writers) < _MANY_CALLS:
+        return {}
+    any_plan = _from_start(model, leading_to(model, goals, budget, watch, scope=scope))
+    facts = dict.fromkeys(leg.arc.fact for leg in any_plan if leg.changed)
+    returns = [fact for fact in facts if fact is not None and fact.kind == "succeeded"]
+    if len(returns) < _MANY_CALLS:
+        return {}
+    needed = {
+        Fact(kind, fact.name)
+        for fact in returns
+        if not is_reachable(model, goals, budget, watch, scope & _before_any([fact], model))
+        for kind in ("started", "succeeded")
+    }
+    least: dict[Fact | None, int] = {}
+    for arc in (arc for arc in model.arcs if arc.fact in needed):
+        least[arc.fact] = min(arc.length, least.get(arc.fact, arc.length))
+    return least
+
+
+def _from_start(model: Model, found: Iterable[Layer]) -> list[Leg]:
+    """The plan of the first layer that holds the start. There must be one."""
+    met = meeting(found, {START: model.start})
     assert met is not None
     return met[0].plan(model.start)
 
