@@ -57,7 +57,7 @@ def breaches(watch: Watch, model: Model) -> Iterator[Goal]:
     if kind == "changed":
         yield from _changes(name, model)
     elif not _is_enforced(watch, model.spec):
-        for arc in (arc for arc in model.arcs if arc.fact == watch.trigger):
+        for arc in model.arcs_with.get(watch.trigger, ()):
             if watch.set_by:
                 yield Goal(arc, not watch.allowed_while)
             if watch.needs is not None:

@@ -39,6 +39,7 @@ class Model:
         self.arcs: list[Arc] = []
         self.arcs_into: dict[Node, list[Arc]] = {}
         self.needed_into: dict[Node, list[Arc]] = {}  # the same, but for the spare ones
+        self.arcs_with: dict[Fact, list[Arc]] = {}
         self.unbuilt: list[tuple[str | None, str]] = []
 
         spec, space = self.spec, Space()
@@ -93,6 +94,8 @@ class Model:
             details["substitution"] = States.make_substitution(pairs)
         self.arcs.append(arc := Arc(source, target, needs, changes, bits, leaves, **details))
         self.arcs_into.setdefault(target, []).append(arc)
+        if arc.fact is not None:
+            self.arcs_with.setdefault(arc.fact, []).append(arc)
         if not arc.spare:
             self.needed_into.setdefault(target, []).append(arc)
 
