@@ -266,16 +266,13 @@ def _unavoidable(
     returns = [fact for fact in facts if fact is not None and fact.kind == "succeeded"]
     if len(returns) < _MANY_CALLS:
         return {}
-    needed = {
+    needed = [
         Fact(kind, fact.name)
         for fact in returns
         if not is_reachable(model, goals, budget, watch, scope & _before_any([fact], model))
         for kind in ("started", "succeeded")
-    }
-    least: dict[Fact | None, int] = {}
-    for arc in (arc for arc in model.arcs if arc.fact in needed):
-        least[arc.fact] = min(arc.length, least.get(arc.fact, arc.length))
-    return least
+    ]
+    return {fact: min(arc.length for arc in model.arcs_with[fact]) for fact in needed}
 
 
 def _from_start(model: Model, found: Iterable[Layer]) -> list[Leg]:

@@ -33,6 +33,7 @@ from turnstep.specs.checker.search import (
 )
 from turnstep.specs.checker.stepping import Stepper
 from turnstep.specs.judge import entries
+from turnstep.specs.rules import Fact
 
 REACHABLE = "every phase, edge and tool can be reached"
 CAN_END = "a final phase can be reached from every phase"
@@ -58,10 +59,9 @@ class Shape:
 
     def __init__(self, model: Model, stepper: Stepper, budget: Budget) -> None:
         self._model, self._stepper, self._budget = model, stepper, budget
-        self._entries: dict[str, list[Arc]] = {name: [] for name in model.spec.layouts}
-        for arc in model.arcs:
-            if arc.fact is not None and arc.fact.kind == "entered":
-                self._entries[arc.fact.name].append(arc)
+        self._entries = {
+            name: model.arcs_with.get(Fact("entered", name), []) for name in model.spec.layouts
+        }
         self._ordinary: dict[Node, list[Arc]] = {}  # by their target
         self._within: dict[tuple[str, ...], dict[Node, list[Arc]]] = {}  # the same, for each phase
         digressions = {phase.name for phase in model.spec.phases if phase.anywhere}
@@ -196,7 +196,7 @@ class Shape:
                 goals = list(map(Goal, into.get(("running", name, tool.name), [])))
                 yield Part(name, goals, (name, tool.name), problem)
         for form in model.spec.form_named:  # It is offered in every phase, and may run in any.
-            goals = [Goal(arc) for arc in model.arcs if arc.fact == ("started", form)]
+            goals = list(map(Goal, model.arcs_with.get(Fact("started", form), [])))
             yield Part("", goals, ("", form), f"The form {form} never calls its tool.")
 
     def _witness(self, part: Part, then: Callable[[Leg], list[Leg]] | None = None) -> bool:
