@@ -181,3 +181,10 @@ def test_an_arc_changes_the_last_variables_that_will_do_to_their_first_values_th
     leg, best = arc.take(at(old), space.any_of(map(at, allowed))), min(allowed, key=rank)
     assert within(leg.point, at(best))
     assert leg.changed == {v: b for v, a, b in zip(variables, old, best, strict=True) if a != b}
+
+
+def test_a_key_in_a_phases_own_data_is_not_taken_for_a_flag_of_the_same_name():
+    tools = [a_tool("pay", once=True, when=Has("spent")), a_tool("spend", sets=["spent"])]
+    assert check(
+        Flow("f", [Phase("pay", tools=tools)]), [only_after(tool="pay", succeeded="spend")]
+    )

@@ -65,7 +65,7 @@ class Space:
 
     def __init__(self) -> None:
         self._manager = BCDDManager(_MOST_NODES, _CACHE_ENTRIES, 1)
-        self._variables: dict[Hashable, Variable] = {}
+        self._variables: dict[tuple[type, Hashable], Variable] = {}
         self._is_closed = False
         self.everything, self.nothing = self._manager.true(), self._manager.false()
 
@@ -76,7 +76,8 @@ class Space:
 
         One that does not last is no part of a state, so no arc's sets may depend on it.
         """
-        if label not in self._variables:
+        name = (type(label), label)  # To `==`, Slot("spent", "pay") is the flag ("spent", "pay").
+        if name not in self._variables:
             assert not (lasts and self._is_closed), "The start would have no value for it."
             numbers = self._manager.add_vars((len(values) - 1).bit_length())
             bits = [self._manager.var(number) for number in numbers]
@@ -85,8 +86,8 @@ class Space:
                 for code in range(len(values) - 1)
             ]
             cases.append(~self.any_of(cases))  # The last value takes the codes that are left.
-            self._variables[label] = Variable(label, values, cases, self.all_of(bits))
-        return self._variables[label]
+            self._variables[name] = Variable(label, values, cases, self.all_of(bits))
+        return self._variables[name]
 
     def start(self) -> States:
         """The point at which every variable has its first value. None is made afterwards."""
