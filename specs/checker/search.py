@@ -245,9 +245,8 @@ def best_plan(
         def rest(arc: Arc) -> int | None:
             return None if (whole := price(arc)) is None else whole - paid.get(arc.fact, 0)
 
-        plan = _from_start(
-            model, layers(model, goals, budget, rest, watch, scope, depth_first=True)
-        )
+        found = layers(model, goals, budget, rest, watch, scope, depth_first=True)
+        plan = _from_start(model, found)
         # Any plan costs at least its `rest` and all that was paid. This one has the least `rest`,
         # so if it has each paid fact just once, none is cheaper.
         if sum(leg.arc.fact in paid for leg in plan) == len(paid):

@@ -92,10 +92,10 @@ class Space:
     def start(self) -> States:
         """The point at which every variable has its first value. None is made afterwards."""
         self._is_closed = True
-        return self.all_of([each.cases[0] for each in reversed(self._variables.values())])
+        return self.all_of([each.cases[0] for each in self._variables.values()])
 
     def all_of(self, sets: Iterable[States]) -> States:
-        return reduce(and_, sets, self.everything)
+        return intersection([self.everything, *sets])
 
     def any_of(self, sets: Iterable[States]) -> States:
         return reduce(or_, sets, self.nothing)
