@@ -26,6 +26,7 @@ from turnstep.kernel import (
     Signal,
     State,
     Step,
+    ToolSpec,
     initial_state,
     pending,
     queries,
@@ -128,6 +129,20 @@ def entries(taken: Step) -> tuple[Entered, ...]:
     return tuple([effect for effect in taken.effects if type(effect) is Entered])
 
 
+def with_decimals(tool: ToolSpec) -> ToolSpec:
+    """Only a tool with a policy lists its decimal parameters, but a rule may read any tool's."""
+    properties = tool.schema.parameters.get("properties") or {}
+    found = [name for name, schema in properties.items() if _is_decimal(schema)]
+    return tool if tool.has_policy or tool.decimals else replace(tool, decimals=tuple(found))
+
+
+def _is_decimal(schema: Json) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    inner = [schema.get("items"), *schema.get("anyOf", ())]
+    return schema.get("format") == "decimal" or any(map(_is_decimal, inner))
+
+
 def _is_met(needs: Condition, fact: Fact, call: _Call | None, before: State, taken: Step) -> bool:
     """If the step may have changed the data since, it is taken again on a spec that does not."""
     state, spec = taken.state, before.spec
@@ -143,7 +158,7 @@ def _is_met(needs: Condition, fact: Fact, call: _Call | None, before: State, tak
     if not set(tool.consumes).isdisjoint(keys_read(needs)):
         sparing = with_tool(spec, tool.name, consumes=(_UNUSED,))  # so that it waits as before
         state = step(replace(before, spec=sparing), taken.event)[0]
-    return holds(needs, queries.scope_of(state, tool), tool.typed(call.arguments))
+    return holds(needs, queries.scope_of(state, tool), with_decimals(tool).typed(call.arguments))
 
 
 def _is_overtaken(watch: Watch, fact: Fact, call: _Call | None, state: State) -> bool:
