@@ -53,7 +53,7 @@ from turnstep.kernel import (
 )
 from turnstep.specs.arguments import arguments, texts
 from turnstep.specs.checker import Finding
-from turnstep.specs.checker.deciding import problem_with
+from turnstep.specs.checker.explaining import problem_with
 from turnstep.specs.checker.filling import a_yes
 from turnstep.specs.checker.model.survey import signal_of
 from turnstep.specs.checker.model.values import WORDS
@@ -241,7 +241,7 @@ class _FlowMachine(RuleBasedStateMachine):
             return first
         self.setup.seen.update(fact for fact, _ in facts_of(before, taken))
         for broken in self.judge.see(taken):
-            self._fail(broken.statement, problem_with(broken), "")
+            self._fail(broken.statement, problem_with(broken, self.judge.trace), "")
         for violation in violations(Observed(before, event, taken.state, taken.effects)):
             self._fail(KERNEL, str(violation), KERNEL_FIX)
         return None

@@ -11,7 +11,8 @@ from turnstep.kernel import FlowSpec
 from turnstep.kernel.prompt.blocks import placeholders
 from turnstep.kernel.spec import validation
 from turnstep.specs.checker import advice, exploring, shape
-from turnstep.specs.checker.deciding import Proved, Verdict, breaches, decide, problem_with
+from turnstep.specs.checker.deciding import Proved, Verdict, breaches, decide
+from turnstep.specs.checker.explaining import problem_with
 from turnstep.specs.checker.model import Model, coverage, model_of
 from turnstep.specs.checker.model.survey import Survey
 from turnstep.specs.checker.report import Finding, Report, Undecided

@@ -1,25 +1,26 @@
 """Deciding one rule: proved on the model, broken on the real kernel, or else undecided."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
-from turnstep.kernel import Condition, FlowSpec, Has
-from turnstep.kernel.spec.conditions import Not, describe, holds
+from turnstep.kernel import Condition, FlowSpec, Has, Step, ToolSpec
+from turnstep.kernel.spec.conditions import Arg, Key, comparisons, operand
+from turnstep.specs.checker.choosing import Aim, Wanted, aims_at
+from turnstep.specs.checker.explaining import doubt, guesses_about_arguments, problem_with
 from turnstep.specs.checker.exploring import explore
-from turnstep.specs.checker.filling import Aim
 from turnstep.specs.checker.model import Model
 from turnstep.specs.checker.model.arcs import Arc, Leg
 from turnstep.specs.checker.model.keys import Slot
 from turnstep.specs.checker.model.sets import States, within
 from turnstep.specs.checker.model.survey import bag_for
-from turnstep.specs.checker.model.values import SOMETHING_ELSE
+from turnstep.specs.checker.model.values import ABSENT, SOMETHING_ELSE
 from turnstep.specs.checker.playing import Player
 from turnstep.specs.checker.report import Finding, Undecided
-from turnstep.specs.checker.search import Budget, Goal, best_plan
+from turnstep.specs.checker.search import Budget, Goal, OutOfBudget, best_plan
+from turnstep.specs.checker.solving import Demand
 from turnstep.specs.checker.stepping import Stepper
 from turnstep.specs.judge import until_broken
-from turnstep.specs.rules import Predicate, Watch
+from turnstep.specs.rules import Watch
 
 
 class Proved(NamedTuple):
@@ -35,20 +36,65 @@ def decide(watch: Watch, model: Model, stepper: Stepper, budget: Budget) -> Iter
         yield Proved(watch.statement)
         return
     if watch.trigger.kind == "changed":
-        plan[-1] = _overwriting(plan[-1], watch.trigger.name)
-    player = Player(model, stepper)
-    player.play(plan, _aim(watch))
-    finding = partial(Finding, watch.statement, problem_with(watch), "")
-    if (length := until_broken(watch, model.spec, player.trace)) is not None:
-        yield finding(tuple(player.trace[:length]), guesses_of(plan))
-        return
-    # The model allows more than the kernel, so this plan may be no conversation while another is.
+        plan[-1] = _overwriting(plan, watch.trigger.name, model)
+    stuck: Wanted | None = None
+    for tried, aim in _attempts(plan, watch, model, budget):
+        player = Player(model, stepper)
+        player.play(tried, aim)
+        if (length := until_broken(watch, model.spec, player.trace)) is not None:
+            yield _finding(watch, model, player.trace[:length], guesses_of(tried))
+            return
+        stuck = player.stuck
+    # The model allows more than the kernel, so these plans may be no conversation while another is.
     if found := next((x for x in explore(model.survey, stepper, budget, watch) if x.broken), None):
         of_rare_arcs = guesses_of([leg for leg in plan if leg.arc.rare])
-        yield finding(found.trace, tuple(dict.fromkeys(found.guesses + of_rare_arcs)))
+        yield _finding(watch, model, found.trace, found.guesses + of_rare_arcs)
     else:
-        why = "It could not be proved, and no conversation was found that breaks it."
-        yield Undecided(watch.statement, " ".join([why, *guesses_of(plan)]))
+        yield Undecided(watch.statement, doubt(model, watch, tried, stuck))
+
+
+def _attempts(
+    plan: list[Leg], watch: Watch, model: Model, budget: Budget
+) -> Iterator[tuple[list[Leg], Aim | None]]:
+    """The plans to play, the most telling first, each with the aim of its last call.
+
+    The best plan may leave a condition undecided, as when a key is unset, or need an argument of
+    another type. One that makes the condition false comes before it, unless it has more guesses.
+    """
+    aims = aims_at(watch)
+    if len(aims) < 2:
+        yield plan, next(iter(aims), None)
+        return
+    is_false, is_unmet = aims
+    yield plan, is_false
+    clearer = _well_typed_plan(is_false, watch, model, budget)
+    if clearer and len(guesses_of(clearer)) <= len(guesses_of(plan)):
+        yield clearer, is_false
+    yield plan, Aim()  # The data may change between a question and its yes.
+    yield plan, is_unmet
+    if other := _well_typed_plan(is_unmet, watch, model, budget):
+        yield from [(clearer, is_false)] if clearer else []
+        yield other, is_unmet
+
+
+def _well_typed_plan(aim: Aim, watch: Watch, model: Model, budget: Budget) -> list[Leg] | None:
+    """The best plan whose last call can have that aim with arguments that fit its schema."""
+    assert aim.demand is not None
+    tests = list(comparisons(watch.needs))
+    if not any(isinstance(each.key, Arg) or isinstance(operand(each), Key) for each in tests):
+        return None  # It would be the same plan.
+    arcs = [arc for arc in model.arcs if arc.fact == watch.trigger]
+    goals = [Goal(arc.narrowed(needs=_meeting(aim.demand, arc, model))) for arc in arcs]
+    try:
+        return best_plan(model, goals, budget, watch)
+    except OutOfBudget:
+        return None
+
+
+def _finding(watch: Watch, model: Model, trace: Sequence[Step], guesses: Sequence[str]) -> Finding:
+    guesses = [*guesses, *guesses_about_arguments(model.survey, watch, trace)]
+    problem = problem_with(watch, trace)
+    return Finding(watch.statement, problem, "", tuple(trace), tuple(dict.fromkeys(guesses)))
 
 
 def breaches(watch: Watch, model: Model) -> Iterator[Goal]:
@@ -94,57 +140,34 @@ def _failing(condition: Condition, arc: Arc, model: Model) -> States:
     assert arc.fact is not None
     if arc.fact.kind == "entered":
         return ~model.keys.where(condition, model.spec.layouts[arc.fact.name].bag)
+    return model.keys.with_some_arguments(*_started_by(arc, model), but_not=condition)
+
+
+def _meeting(demand: Demand, arc: Arc, model: Model) -> States:
+    """The states in which the arc can start its tool with well-typed arguments that meet this."""
+    tool, bag = _started_by(arc, model)
+    holds = model.keys.in_call(demand.condition, bag, tool)
+    among = model.keys.well_typed(tool) & (holds if demand.holds else ~holds)
+    return model.keys.with_some_arguments(tool, bag, among=among)
+
+
+def _started_by(arc: Arc, model: Model) -> tuple[ToolSpec, str | None]:
+    """The tool, and the bag of local data that it sees."""
+    assert arc.fact is not None
     layout = model.spec.layouts[arc.source[1]]
     offer = layout.offers[arc.fact.name]
     assert offer.tool is not None
-    return model.keys.with_some_arguments(offer.tool, bag_for(layout, offer), but_not=condition)
-
-
-def _aim(watch: Watch) -> Aim | None:
-    """What the arguments of the call that breaks the rule must be like."""
-    needs, per = watch.needs, watch.per
-    if watch.trigger.kind == "started" and needs is not None:
-        return lambda arguments, data, earlier: not holds(needs, data, arguments)
-    if per is not None and watch.trigger in watch.set_by:
-        return lambda arguments, data, earlier: arguments.get(per) in [x.get(per) for x in earlier]
-    return None
+    return offer.tool, bag_for(layout, offer)
 
 
 def guesses_of(plan: Sequence[Leg]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(guess for leg in plan for guess in leg.arc.guesses))
 
 
-def problem_with(rule: Watch | Predicate) -> str:
-    if isinstance(rule, Predicate):
-        return "It is not true at the end of this conversation."
-    kind, name = rule.trigger
-    if kind == "changed":
-        return f"{name} can change after it has been set."
-    happens = f"Phase {name!r} can be entered" if kind == "entered" else f"{name} can run"
-    if rule.needs is not None:
-        return f"{happens} {_unmet(rule.needs)}."
-    if rule.trigger in rule.set_by:
-        return f"{happens} twice{f' with one {rule.per}' if rule.per else ''}."
-    (kind, earlier), since = rule.set_by[0], " since it last ran" if rule.cleared_by else ""
-    if kind == "confirmed":
-        return f"{happens} without the customer's yes."
-    if kind == "entered":
-        return f"{happens} without passing through phase {earlier!r}{since}."
-    if len(rule.set_by) > 1:
-        names = ", ".join([fact.name for fact in rule.set_by])
-        return f"{happens} though none of {names} has succeeded{since}."
-    return f"{happens} though {earlier} has not succeeded{since}."
-
-
-def _unmet(condition: Condition) -> str:
-    if isinstance(condition, Has) and isinstance(condition.key, str):
-        return f"without {condition.key}"
-    if isinstance(condition, Not):
-        return f"though {describe(condition.inner)}"
-    return f"though it is not true that {describe(condition)}"
-
-
-def _overwriting(leg: Leg, key: str) -> Leg:
-    """A key may change and stay in its class, which the model does not count as a change."""
+def _overwriting(plan: Sequence[Leg], key: str, model: Model) -> Leg:
+    """The last leg. A key may change and stay in its class, which the model does not count."""
+    leg, domain = plan[-1], model.survey.domain(key)
     slot = next(v for v in leg.arc.changes if isinstance(v.label, Slot) and v.label.key == key)
-    return leg._replace(changed={slot: SOMETHING_ELSE} | leg.changed)
+    used = [each.changed[slot] for each in plan if slot in each.changed]
+    others = [x for x in (*domain.like([SOMETHING_ELSE]), *domain.examples) if x not in used]
+    return leg._replace(changed={slot: next(iter(others), ABSENT)} | leg.changed)

@@ -42,7 +42,8 @@ from turnstep.kernel import (
     UserSaid,
     queries,
 )
-from turnstep.specs.checker.filling import a_yes, arguments_for, failure, plain_answer
+from turnstep.specs.checker.choosing import Wanted, aims_at, arguments_for
+from turnstep.specs.checker.filling import a_yes, failure, plain_answer
 from turnstep.specs.checker.model import guesses, limits
 from turnstep.specs.checker.model.survey import MOVING_ROLES, Survey, signal_of, targets_of
 from turnstep.specs.checker.model.values import ABSENT, WORDS
@@ -107,7 +108,7 @@ def walks(survey: Survey, stepper: Stepper, count: int) -> Iterator[Found]:
     for walk in range(count):
         found = Found()
         for _ in range(_WALK):
-            if not (options := list(_choices(stepper.end_of(found.trace), survey))):
+            if not (options := list(_choices(found, survey, stepper))):
                 break
             choice = options[0] if walk % 2 and random.random() < 0.8 else random.choice(options)
             if longer := _extended(found, choice, stepper):
@@ -117,7 +118,7 @@ def walks(survey: Survey, stepper: Stepper, count: int) -> Iterator[Found]:
 def _onward(
     found: Found, survey: Survey, stepper: Stepper, watch: Watch | None = None
 ) -> Iterator[Found]:
-    for choice in _choices(stepper.end_of(found.trace), survey):
+    for choice in _choices(found, survey, stepper, watch):
         if longer := _extended(found, choice, stepper, watch):
             yield longer
 
@@ -153,8 +154,11 @@ def _kind_of(state: State, counts_transitions: bool) -> Hashable:
     )
 
 
-def _choices(state: State, survey: Survey) -> Iterator[Choice]:
+def _choices(
+    found: Found, survey: Survey, stepper: Stepper, watch: Watch | None = None
+) -> Iterator[Choice]:
     """The most ordinary come first, and so win among conversations of one length."""
+    state = stepper.end_of(found.trace)
     status = queries.status(state)
     if status == "new":
         for phase in (None, *survey.spec.starts_at):
@@ -166,6 +170,8 @@ def _choices(state: State, survey: Survey) -> Iterator[Choice]:
     elif status != "ended":
         task = state.awaited[0]
         yield from _answers(task, state, survey)
+        if isinstance(task, CallModel):
+            yield from ((Done(task.id, reply), ()) for reply in _replies(found, survey, watch))
         yield failure(task, "passing" if isinstance(task, CallModel) else "error"), ()
         if isinstance(task, RunTool):
             yield failure(task, "timeout"), ()
@@ -201,16 +207,6 @@ def _answers(task: Task, state: State, survey: Survey) -> Iterator[Choice]:
         yield plain_answer(task, state), ()
     if isinstance(task, AskApproval):
         yield Done(task.id, Decision(approve=False)), ()
-    elif isinstance(task, CallModel):
-        calls = []
-        for offer in queries.offers(state):
-            if (arguments := arguments_for(survey, offer, queries.scope(state))) is not None:
-                calls.append(
-                    ToolCall("", offer.schema.name, msgspec.json.encode(arguments).decode())
-                )
-        pairs = combinations_with_replacement(calls, 2) if len(calls) <= _MOST_PAIRED else ()
-        for some in (*zip(calls), *pairs):
-            yield Done(task.id, ModelReply.of(*some)), ()
     elif isinstance(task, RunTool | RunHandler | RunAction):
         subject, sets, results = _declarations(task, state, survey)
         for result, guessed in results:
@@ -218,6 +214,24 @@ def _answers(task: Task, state: State, survey: Survey) -> Iterator[Choice]:
             guessed += guesses.any_key(subject) if sets is None else ()
             for patch in _patches(survey.writable(sets), survey, sets or ()):
                 yield Done(task.id, replace(result, state=patch)), guessed
+
+
+def _replies(found: Found, survey: Survey, watch: Watch | None) -> Iterator[ModelReply]:
+    """Each tool on offer, alone and in pairs. That of the rule is also called so as to break it."""
+    state, calls = found.trace[-1].state, []
+    runs = [e for taken in found.trace for e in taken.effects if isinstance(e, RunTool)]
+    for offer in queries.offers(state):
+        name, tool = offer.schema.name, offer.tool
+        options: list[Data | None] = [{}]
+        if tool is not None:
+            earlier = [run.arguments for run in runs if run.name == name]
+            wanted = Wanted(tool, offer.form, queries.scope_of(state, tool), earlier)
+            aims = aims_at(watch) if watch and watch.trigger == ("started", name) else []
+            options = [arguments_for(survey, wanted._replace(aim=aim)) for aim in (*aims, None)]
+        texts = [msgspec.json.encode(each).decode() for each in options if each is not None]
+        calls += [ToolCall("", name, text) for text in dict.fromkeys(texts[:1] + texts[-1:])]
+    pairs = combinations_with_replacement(calls, 2) if len(calls) <= _MOST_PAIRED else ()
+    return (ModelReply.of(*some) for some in (*zip(calls), *pairs))
 
 
 def _declarations(
@@ -248,7 +262,7 @@ def _declarations(
 def _patches(keys: Sequence[str], survey: Survey, declared: Sequence[str] = ()) -> Iterator[Patch]:
     """Each key alone in each of its classes, and then all of them at once."""
     for key in keys:
-        for value in survey.values[key]:
+        for value in (x for x in survey.values[key] if survey.can_store(key, x)):
             yield Patch(unset=(key,)) if value is ABSENT else Patch({key: value})
     together = {key: survey.values[key][1] for key in keys if len(survey.values[key]) > 1}
     if survey.book.predicates:  # A predicate may read a key that no condition does.

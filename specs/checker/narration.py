@@ -186,8 +186,8 @@ def _arguments(text: str) -> str:
         given = msgspec.json.decode(text, type=Data)
     except msgspec.DecodeError:
         return f" with {text}"
-    shown = [f"{name}={value!r}" for name, value in given.items() if value != WORDS]
-    return f"({', '.join(shown)})" if shown else ""
+    shown = ", ".join([f"{name}={value!r}" for name, value in given.items()])
+    return f"({shown})" if any(value != WORDS for value in given.values()) else ""
 
 
 def _code(task: RunHandler | RunAction) -> str:

@@ -3,6 +3,9 @@
 A plan says only what matters: these calls, those writes. The player fills in the rest as plainly as
 it can, such as a message when the kernel waits for one. Nothing here bears on a proof. A plan may
 fail to play, so whoever asked for it looks in the trace for what they were after.
+
+A plan has one value for each class of a key, and that one may leave a later call no arguments. The
+player then has the plan store a value that does, and plays it again.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -39,7 +42,8 @@ from turnstep.kernel import (
 from turnstep.kernel.spec.conditions import Not, holds, operand
 from turnstep.kernel.turn.data import patched
 from turnstep.specs.checker import filling
-from turnstep.specs.checker.filling import Aim, failure, plain_answer
+from turnstep.specs.checker.choosing import Aim, Wanted, arguments_for, data_for
+from turnstep.specs.checker.filling import failure, plain_answer
 from turnstep.specs.checker.model import Model
 from turnstep.specs.checker.model.arcs import (
     Agrees,
@@ -54,24 +58,38 @@ from turnstep.specs.checker.model.arcs import (
     Send,
 )
 from turnstep.specs.checker.model.keys import Slot
-from turnstep.specs.checker.model.sets import within
+from turnstep.specs.checker.model.sets import Variable, within
 from turnstep.specs.checker.model.values import ABSENT, SOMETHING, WORDS
+from turnstep.specs.checker.solving import near
 from turnstep.specs.checker.stepping import Stepper
 
 _PATIENCE = 200
 """The most plain steps that the player takes while it waits for a cue's moment."""
+
+_MOST_REPLAYS = 5
 
 
 class _Diverged(Exception):
     """The kernel did not do what the plan expects."""
 
 
+class _NoArguments(_Diverged):
+    """None were found for the call of this leg."""
+
+    def __init__(self, leg: Leg, wanted: Wanted) -> None:
+        self.leg, self.wanted = leg, wanted
+
+
 class Player:
-    """Plays on from `trace`. `moments` pairs each input or reply with the trace's length."""
+    """Plays on from `trace`. `moments` pairs each input or reply with the trace's length.
+
+    `stuck` is the call at which the plan stopped for want of arguments, if it did.
+    """
 
     def __init__(self, model: Model, stepper: Stepper, trace: Iterable[Step] = ()) -> None:
         self.trace = list(trace)
         self.moments: list[tuple[int, int]] = []
+        self.stuck: Wanted | None = None
         self._model, self._stepper = model, stepper
         self._aims: dict[int, Aim] = {}  # by the id of a leg
 
@@ -85,32 +103,58 @@ class Player:
         if aim is not None and calls:
             # Its earlier calls need real arguments too, or it could not be the same as one.
             alike = [leg for leg in calls if leg.arc.cue == calls[-1].arc.cue]
-            self._aims = {id(leg): lambda *call: True for leg in alike} | {id(calls[-1]): aim}
+            self._aims = {id(leg): Aim() for leg in alike} | {id(calls[-1]): aim}
+        before = self.trace
+        for _ in range(_MOST_REPLAYS):
+            self.trace, self.moments, self.stuck = list(before), [], None
+            try:
+                self._give_cues(plan)
+            except _NoArguments as stop:
+                self.stuck = stop.wanted
+                if not (plan := self._with_other_values(plan, stop)):
+                    break
+            except _Diverged:
+                break
+            else:
+                return True
+        return False
+
+    def _give_cues(self, plan: Sequence[Leg]) -> None:
         seeds: Data = {}
-        try:
-            for at, leg in enumerate(plan):
-                following = (each for each in plan[at + 1 :] if each.arc.cue is not None)
-                match leg.arc.cue:
-                    case None if not self.trace:
-                        seeds |= self._values(leg, {})
-                    case Send(event):
-                        self._until(lambda task: False, or_idle=True)
-                        self.moments.append((at, len(self.trace)))
-                        self._send(event, leg, seeds, following)
-                    case Fires(target):
-                        self._fire(target)
-                    case Code() as cue:
-                        self._run(cue, leg)
-                    case Reply("calls"):
-                        self._call(at, following)
-                    case Reply(kind):
-                        self._reply(kind)
-                    case Agrees():
-                        self._end_calls(_in_one_reply(following), [])
-            self._until(_is_model_call, or_idle=True)
-        except _Diverged:
-            return False
-        return True
+        for at, leg in enumerate(plan):
+            following = (each for each in plan[at + 1 :] if each.arc.cue is not None)
+            match leg.arc.cue:
+                case None if not self.trace:
+                    seeds |= self._values(leg, {})
+                case Send(event):
+                    self._until(lambda task: False, or_idle=True)
+                    self.moments.append((at, len(self.trace)))
+                    self._send(event, leg, seeds, following)
+                case Fires(target):
+                    self._fire(target)
+                case Code() as cue:
+                    self._run(cue, leg)
+                case Reply("calls"):
+                    self._call(at, following)
+                case Reply(kind):
+                    self._reply(kind)
+                case Agrees():
+                    self._end_calls(_in_one_reply(following), [])
+        self._until(_is_model_call, or_idle=True)
+
+    def _with_other_values(self, plan: Sequence[Leg], stop: _NoArguments) -> list[Leg]:
+        """The plan, with writes that leave that call some arguments. It is empty if none do."""
+        earlier = takewhile(lambda leg: leg is not stop.leg, plan)
+        bag = None if stop.wanted.form else queries.layout(self._state).bag
+        writes = _last_writes(earlier, bag)
+        free = writes.keys() & stop.wanted.data.keys()
+        if (values := data_for(self._model.survey, stop.wanted, free)) is None:
+            return []
+        plan = list(plan)
+        for key, value in values.items():
+            at, slot = writes[key]
+            plan[at] = plan[at]._replace(changed=plan[at].changed | {slot: value})
+        return plan
 
     def _take(self, event: Event) -> None:
         if (taken := self._stepper.step(self.trace, event)) is None:
@@ -182,25 +226,30 @@ class Player:
         calls: list[ToolCall] = []
         for leg in legs:
             if isinstance(cue := leg.arc.cue, Call):
-                calls.append(self._a_call(cue.name, data, calls, self._aims.get(id(leg))))
+                calls.append(self._a_call(leg, cue.name, data, calls))
             elif isinstance(cue, Returns):
                 data = patched(data, _patch(self._values(leg, data) | _written(leg, local=True)))
         self._take(Done(task.id, ModelReply.of(*calls)))
         self._end_calls(legs, calls)
 
-    def _a_call(self, name: str, data: Data, before: list[ToolCall], aim: Aim | None) -> ToolCall:
+    def _a_call(self, leg: Leg, name: str, data: Data, before: list[ToolCall]) -> ToolCall:
         if (offer := queries.layout(self._state).offers.get(name)) is None:
             raise _Diverged
-        earlier: list[Data] = []
-        if offer.tool is not None and (offer.tool.once_per or aim):
-            runs = [e for taken in self.trace for e in taken.effects if isinstance(e, RunTool)]
-            earlier += [run.arguments for run in runs if run.name == name]
-            earlier += [msgspec.json.decode(c.arguments) for c in before if c.name == name]
-        arguments = filling.arguments_for(self._model.survey, offer, data, earlier, aim)
-        if arguments is None:
-            raise _Diverged
-        id = f"call_{len(self.trace)}_{len(before)}"
-        return ToolCall(id, name, msgspec.json.encode(arguments).decode())
+        arguments: Data | None = {}
+        if offer.tool is not None:
+            aim = self._aims.get(id(leg))
+            earlier = self._earlier(name, before) if offer.tool.once_per or aim else []
+            wanted = Wanted(offer.tool, offer.form, data, earlier, aim)
+            if (arguments := arguments_for(self._model.survey, wanted)) is None:
+                raise _NoArguments(leg, wanted)
+        call_id = f"call_{len(self.trace)}_{len(before)}"
+        return ToolCall(call_id, name, msgspec.json.encode(arguments).decode())
+
+    def _earlier(self, name: str, before: list[ToolCall]) -> list[Data]:
+        """The arguments of the tool's runs so far, and of its calls `before` in this reply."""
+        runs = [e for taken in self.trace for e in taken.effects if isinstance(e, RunTool)]
+        called = [msgspec.json.decode(call.arguments) for call in before if call.name == name]
+        return [run.arguments for run in runs if run.name == name] + called
 
     def _end_calls(self, legs: Sequence[Leg], calls: Sequence[ToolCall]) -> None:
         """End each as planned. One that a yes has made is not among the `calls`."""
@@ -248,7 +297,7 @@ class Player:
                 {key: value}
                 for key, other in (pair, pair[::-1])
                 if key in slots and key in now
-                for value in filling.near(now.get(other))
+                for value in near(now.get(other))
                 if model.survey.are_alike(key, value, now[key])
             ]
             for change in ({}, *tries):
@@ -287,6 +336,17 @@ def _code_of(task: Task) -> tuple[str, str] | None:
 def _written(leg: Leg, *, local: bool) -> Data:
     slots = [(each.label, value) for each, value in leg.changed.items()]
     return {s.key: value for s, value in slots if isinstance(s, Slot) and bool(s.bag) == local}
+
+
+def _last_writes(legs: Iterable[Leg], bag: str | None) -> dict[str, tuple[int, Variable]]:
+    """For each key that these legs leave set, as seen with this bag: the leg, and its variable."""
+    last = {v: (at, x) for at, leg in enumerate(legs) for v, x in leg.changed.items()}
+    return {
+        variable.label.key: (at, variable)
+        for place in (None, bag)
+        for variable, (at, value) in last.items()
+        if isinstance(variable.label, Slot) and variable.label.bag == place and value is not ABSENT
+    }
 
 
 def _patch(values: Data) -> Patch | None:

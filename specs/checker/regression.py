@@ -9,7 +9,7 @@ from turnstep.effects import Data, Rejected
 from turnstep.kernel import Event, FlowSpec, Goto, Signal, Start, Step, step
 from turnstep.specs.checker import shape
 from turnstep.specs.checker.checking import BUDGET, check, spec_of
-from turnstep.specs.checker.deciding import problem_with
+from turnstep.specs.checker.explaining import problem_with
 from turnstep.specs.checker.model.survey import Survey
 from turnstep.specs.checker.report import Finding
 from turnstep.specs.checker.stepping import KERNEL
@@ -97,7 +97,7 @@ def _replayed(spec: FlowSpec, book: Rulebook, rule: str, events: list[Event]) ->
             break
         for broken in judge.see(taken):
             if broken.statement == rule:
-                return Finding(rule, problem_with(broken), "", tuple(judge.trace))
+                return Finding(rule, problem_with(broken, judge.trace), "", tuple(judge.trace))
     return None
 
 

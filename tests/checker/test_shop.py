@@ -46,7 +46,7 @@ FAULTS = {
     "the ownership condition removed": (
         with_tool(SPEC, "cancel_order", allow=None),
         "cancel_order runs only if",
-        "calls cancel_order(order='A1')",
+        "calls cancel_order(order='A3')",
         2,
     ),
     "once_per removed": (
@@ -82,7 +82,7 @@ FAULTS = {
     "signing in taken for ownership": (
         with_tool(SPEC, "exchange_order", allow=Has("customer")),
         "exchange_order runs only if",
-        "asks 'Exchange A1 for size L?",
+        "asks 'Exchange A3 for size L?",
         2,
     ),
     "a way around signing in": (

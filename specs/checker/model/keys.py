@@ -17,7 +17,7 @@ from turnstep.kernel import Above, Below, Condition, Has, ToolSpec
 from turnstep.kernel.spec.conditions import Arg, Both, Comparison, Either, Key, Not, operand
 from turnstep.specs.checker.model.sets import Space, States, Variable
 from turnstep.specs.checker.model.survey import Survey
-from turnstep.specs.checker.model.values import ABSENT, verdict
+from turnstep.specs.checker.model.values import ABSENT, class_of, verdict
 
 Truth = tuple[States, States]
 """Where a condition is true, and where it is false. Anywhere else it is undecided."""
@@ -87,14 +87,20 @@ class Keys:
         )
 
     def scopes(self) -> Iterator[States]:
-        """Ever more states: with no key in local data, with just one, and with any."""
+        """Ever more states: with no key in local data, with just one, with any, and then all.
+
+        Only the last has values that the flow's `state_type` refuses.
+        """
         unused = {
             key: self._space.all_of([slot.cases[0] for bag, slot in slots.items() if bag])
             for key, slots in self._slots.items()
             if len(slots) > 1 and key not in self._survey.spec.subflow_named
         }
+        storable = self._storable()
         for used in (None, *unused) if unused else ():
-            yield self._space.all_of([unused[key] for key in reversed(unused) if key != used])
+            yield storable & self._space.all_of([unused[k] for k in reversed(unused) if k != used])
+        if not storable.valid():
+            yield storable
         yield self._space.everything
 
     def where(self, condition: Condition | None, bag: str | None) -> States:
@@ -102,15 +108,35 @@ class Keys:
         return self._space.everything if condition is None else self._truth(condition, bag, None)[0]
 
     def with_some_arguments(
-        self, tool: ToolSpec, bag: str | None, *, but_not: Condition | None = None
+        self,
+        tool: ToolSpec,
+        bag: str | None,
+        *,
+        but_not: Condition | None = None,
+        among: States | None = None,
     ) -> States:
         """The states in which some arguments meet the tool's `allow`, and fail `but_not`."""
-        states = self._space.everything
+        states = self._space.everything if among is None else among
         if tool.allow is not None:
-            states &= self._truth(tool.allow, bag, tool.name)[0]
+            states &= self.in_call(tool.allow, bag, tool)
         if but_not is not None:
-            states &= ~self._truth(but_not, bag, tool.name)[0]
+            states &= ~self.in_call(but_not, bag, tool)
         return states.exists(self._space.all_of([each.bits for each in self._of_a_call]))
+
+    def in_call(self, condition: Condition, bag: str | None, tool: ToolSpec) -> States:
+        """The states and the arguments for which a condition holds."""
+        return self._truth(condition, bag, tool.name)[0]
+
+    def well_typed(self, tool: ToolSpec) -> States:
+        """The classes of arguments that have a value known to fit the schema. For plans alone."""
+        sets = []
+        for parameter in (each for each in self._survey.parameters(tool) if each.tests):
+            known = set(map(parameter.class_of, parameter.choices))
+            argument = self._argument(tool.name, Arg(parameter.name))
+            cases = zip(argument.values, argument.cases, strict=True)
+            fitting = [case for x, case in cases if class_of(parameter.tests, x) in known]
+            sets.append(self._space.any_of(fitting))
+        return self._space.all_of(sets)
 
     def passing(self, test: Comparison, slot: Variable, *, in_call: bool = False) -> Truth:
         """The truth of a test against a constant, by the value of one variable."""
@@ -118,6 +144,22 @@ class Keys:
         cases = list(zip(verdicts, slot.cases, strict=True))
         true, false = ([case for each, case in cases if each is side] for side in (True, False))
         return self._space.any_of(true), self._space.any_of(false)
+
+    def _storable(self) -> States:
+        refused = [
+            case
+            for key, slots in self._slots.items()
+            for bag, slot in slots.items()
+            for value, case in zip(slot.values, slot.cases, strict=True)
+            if not self._survey.can_store(key, value, bag)
+        ]
+        return ~self._space.any_of(reversed(refused))
+
+    def _argument(self, tool: str, subject: Arg) -> Variable:
+        values = self._survey.argument_values[tool, subject.name]
+        argument = self._space.variable((tool, subject), values, lasts=False)
+        self._of_a_call[argument] = None
+        return argument
 
     def _truth(self, condition: Condition, bag: str | None, tool: str | None) -> Truth:
         match condition:
@@ -129,10 +171,7 @@ class Keys:
         if isinstance(other := operand(condition), Key):
             return self._tie(condition, other.name, bag, tool)
         if isinstance(subject := condition.key, Arg):
-            values = self._survey.argument_values[tool or "", subject.name]
-            argument = self._space.variable((tool, subject), values, lasts=False)
-            self._of_a_call[argument] = None
-            return self.passing(condition, argument, in_call=True)
+            return self.passing(condition, self._argument(tool or "", subject), in_call=True)
         slots = self.slots(subject)
         shared = self.passing(condition, slots[None], in_call=tool is not None)
         if bag is None or (slot := slots.get(bag)) is None:

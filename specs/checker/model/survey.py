@@ -1,15 +1,14 @@
 """What can be read off a flow and its rules before any search."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from turnstep.effects import Json
 from turnstep.kernel import Condition, Edge, FlowSpec, Has, PhaseSpec, ToolSpec
 from turnstep.kernel.prompt.blocks import placeholders
 from turnstep.kernel.spec.conditions import Arg, Comparison, Equals, In, Key, comparisons, operand
 from turnstep.kernel.spec.layout import Offer, PhaseLayout
-from turnstep.kernel.spec.state_type import write_fault
-from turnstep.specs.checker.model.examples import examples, fits
+from turnstep.specs.checker.model.examples import Domain, fits
+from turnstep.specs.checker.model.parameters import Parameter
 from turnstep.specs.checker.model.values import (
     ABSENT,
     SOMETHING,
@@ -50,6 +49,8 @@ class Survey:
         self.pairs: list[Comparison] = []
         self.reads: dict[str, set[str]] = {layout.bag: set() for layout in spec.layouts.values()}
         self._hints: dict[str, list[Json]] = {}
+        self._domains: dict[str, Domain] = {}
+        self._parameters: dict[int, tuple[ToolSpec, list[Parameter]]] = {}
         for layout in spec.layouts.values():
             for condition, offer in self._conditions(layout):
                 for test in comparisons(condition):
@@ -77,6 +78,30 @@ class Survey:
 
     def are_alike(self, key: str, one: Json, other: Json) -> bool:
         return class_of(self.tests[key], one) == class_of(self.tests[key], other)
+
+    def domain(self, key: str) -> Domain:
+        """The values that the flow's `state_type` admits for a key."""
+        if key not in self._domains:
+            root = self.spec.state_schema or {}
+            self._domains[key] = Domain(root.get("properties", {}).get(key, {}), root)
+        return self._domains[key]
+
+    def can_store(self, key: str, value: Json, bag: str | None = None) -> bool:
+        """With a `state_type`, only a phase's own data may hold a key that it does not declare."""
+        root = self.spec.state_schema
+        if root is None or value is ABSENT or key in self.spec.subflow_named:
+            return True
+        has_room = bag is not None or key in root.get("properties", {})
+        return has_room and self.domain(key).admits(value)
+
+    def parameters(self, tool: ToolSpec) -> list[Parameter]:
+        """They are kept by the tool's identity, as one name may have another schema elsewhere."""
+        if id(tool) not in self._parameters:
+            names = dict.fromkeys([*tool.parameters, *tool.schema.parameters.get("required", ())])
+            tests = self.argument_tests
+            made = [Parameter(tool, name, tests.get((tool.name, name), [])) for name in names]
+            self._parameters[id(tool)] = tool, made
+        return self._parameters[id(tool)][1]
 
     def subflow_of(self, phase: str) -> str:
         """The name of the sub-flow that a phase is part of, or "" if of none."""
@@ -158,8 +183,7 @@ class Survey:
         elif tool is not None:
             self.compared_with.setdefault((tool.name, subject.name), []).append(other)
             if isinstance(test, Equals | In):
-                root = tool.schema.parameters
-                likely = list(examples(root["properties"][subject.name], root))[:2]
+                likely = Parameter(tool, subject.name, []).domain.examples[:2]
         if isinstance(test, In):
             likely = [[x for each in likely for x in (each if type(each) is list else [each])]]
         self._hints.setdefault(other, []).extend(likely)
@@ -171,14 +195,12 @@ class Survey:
             return values
         # The kernel refuses a value of another type, and the candidates cover each type alone.
         is_typed = "type" in schema and key not in self.spec.subflow_named
-        values += examples(schema, root)
+        values += [*self.domain(key).like(values), *self.domain(key).examples]
         return [x for x in values if not is_typed or fits(x, {"type": schema["type"]}, {})]
 
     def _classes(self, key: str, values: list[Json]) -> tuple[Json, ...]:
-        return representatives(self.tests[key], values, partial(self._can_be_stored, key))
-
-    def _can_be_stored(self, key: str, value: Json) -> bool:
-        return value is ABSENT or write_fault(self.spec, {key: value}, local=True) is None
+        admits = self.domain(key).admits
+        return representatives(self.tests[key], values, lambda x: x is ABSENT or admits(x))
 
 
 def targets_of(offer: Offer) -> tuple[str, ...]:
