@@ -5,12 +5,12 @@ after. The data may leave no such arguments: with `balance` at 100, no `euros` o
 below it. Then `data_for` says what the earlier code should have stored instead.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from turnstep.effects import Data, Json
-from turnstep.kernel import Condition, FormSpec, ToolSpec
+from turnstep.effects import Data, Json, RunTool
+from turnstep.kernel import FormSpec, Step, ToolSpec
 from turnstep.kernel.spec.conditions import Arg, Not, holds, keys_read
 from turnstep.specs.checker.model import Survey
 from turnstep.specs.checker.model.examples import distinct, fits
@@ -20,15 +20,18 @@ from turnstep.specs.checker.solving import Demand, Pool, Unknown, Values, near, 
 from turnstep.specs.judge import with_decimals
 from turnstep.specs.rules import Watch
 
-_PLAIN_KEYWORDS = {"type", "properties", "required", "additionalProperties", "$defs", "title"}
+_PLAIN_KEYWORDS = {"type", "properties", "required", "additionalProperties", "$defs", "description"}
 """A tool's schema with no other keyword judges each argument by itself."""
 
 
 class Aim(NamedTuple):
-    """What a call is for: to meet a `demand`, or to repeat an earlier call's value of `repeats`."""
+    """What a call is for. It meets `demand`, has an earlier call's value for the parameter that
+    `repeats` names, and has other arguments than `unlike`.
+    """
 
     demand: Demand | None = None
     repeats: str | None = None
+    unlike: Data | None = None
 
 
 class Wanted(NamedTuple):
@@ -46,6 +49,12 @@ class Wanted(NamedTuple):
         return allow + ([self.aim.demand] if self.aim and self.aim.demand else [])
 
 
+def runs_of(name: str, trace: Sequence[Step]) -> list[Data]:
+    """The arguments with which a tool has been started."""
+    runs = [effect for taken in trace for effect in taken.effects if isinstance(effect, RunTool)]
+    return [run.arguments for run in runs if run.name == name]
+
+
 def aims_at(rule: Watch) -> list[Aim]:
     """How a call may break a rule, the best first: a false condition, then an undecided one."""
     if rule.trigger.kind == "started" and rule.needs is not None:
@@ -57,8 +66,10 @@ def aims_at(rule: Watch) -> list[Aim]:
 
 def arguments_for(survey: Survey, wanted: Wanted) -> Data | None:
     """The plainest for the data as it is, or None if none were found."""
-    found = _solve(survey, wanted, {}, [])
-    return None if found is None else found.arguments
+    if (found := _solve(survey, wanted, {}, [])) is None:
+        return None
+    in_order = [parameter.name for parameter in survey.parameters(wanted.tool)]
+    return {name: found.arguments[name] for name in in_order if name in found.arguments}
 
 
 def data_for(survey: Survey, wanted: Wanted, free: Collection[str]) -> Data | None:
@@ -91,34 +102,39 @@ def _solve(
         pools.update({key: key_pools[key] for key in compared if key in key_pools})
     pools.update(key_pools.items())
     found = solutions(with_decimals(tool), wanted.data, pools, wanted.demands + demands)
-    values = next(filter(partial(_would_run, wanted), found), None)
-    if values is None:
-        return None
-    names = [each.name for each in survey.parameters(tool) if each.name in values.arguments]
-    return Values(values.data, {name: values.arguments[name] for name in names})
+    return next(filter(partial(_would_run, wanted), found), None)
 
 
 def _argument_pool(
     survey: Survey, wanted: Wanted, parameter: Parameter, values: Values
 ) -> list[Json]:
-    tool, name = wanted.tool, parameter.name
+    """What to try for one argument, in order. `ABSENT` leaves it out."""
+    tool, name, aim = wanted.tool, parameter.name, wanted.aim or Aim()
     used = [call.get(name, ABSENT) for call in wanted.earlier]
-    if wanted.aim is not None and wanted.aim.repeats == name:
+    if aim.repeats == name:
         return used
-    stored = [values.data.get(key) for key in survey.compared_with.get((tool.name, name), ())]
-    nearby = parameter.domain.like(x for each in stored for x in near(each) if x is not None)
-    pool = distinct([*parameter.choices, *nearby]) or _stand_in(parameter)
-    if not (tool.has_policy or wanted.form or wanted.aim) and parameter.domain.admits(WORDS):
-        pool = [WORDS]
-    if wanted.form is not None:  # A form takes None for no value.
-        pool = [value for value in pool if value is not None]
+    pool = _values_of(survey, wanted, parameter, values.data)
     if not parameter.is_needed and not parameter.tests:
         pool = [ABSENT, *pool]
     elif not parameter.is_needed and (wanted.form or "default" not in parameter.schema):
         pool = [*pool, ABSENT]  # Last, since it may have a default that its schema does not show.
     if name in tool.once_per:
         return sorted(pool, key=lambda value: value in used)
-    return pool if parameter.tests or wanted.form or _is_tangled(tool) else pool[:1]
+    matters = parameter.tests or wanted.form or aim.unlike or _is_tangled(tool)
+    return pool if matters else pool[:1]
+
+
+def _values_of(survey: Survey, wanted: Wanted, parameter: Parameter, data: Data) -> list[Json]:
+    """If nothing reads a text, it is `WORDS`, which a finding need not show."""
+    tool, domain = wanted.tool, parameter.domain
+    if not (tool.has_policy or wanted.form or wanted.aim) and domain.admits(WORDS):
+        return [WORDS]
+    keys = survey.compared_with.get((tool.name, parameter.name), ())
+    nearby = [x for key in keys if data.get(key) is not None for x in near(data[key])]
+    nearby += [1] if keys else []  # The keys may yet be given numbers.
+    values = distinct([*parameter.choices, *domain.like(nearby)]) or _stand_in(parameter)
+    # A form takes None for no value.
+    return [value for value in values if value is not None or wanted.form is None]
 
 
 def _stand_in(parameter: Parameter) -> list[Json]:
@@ -154,18 +170,18 @@ def _would_run(wanted: Wanted, values: Values) -> bool:
         all(call.get(name) == arguments.get(name) for name in tool.once_per)
         for call in wanted.earlier
     )
+    if is_repeat or (wanted.aim is not None and wanted.aim.unlike == arguments):
+        return False
     is_complete = wanted.form is None or _fills(wanted.form, values)
-    return not is_repeat and is_complete and (not _is_tangled(tool) or fits(arguments, root, root))
+    return is_complete and (not _is_tangled(tool) or fits(arguments, root, root))
 
 
 def _fills(form: FormSpec, values: Values) -> bool:
     """Whether each field with a `when` has a value just if that holds."""
     data = {key: value for key, value in values.data.items() if key not in form.tool.parameters}
-    applies: Callable[[Condition], bool] = partial(
-        holds, data=data | values.arguments, arguments=form.tool.typed(values.arguments)
-    )
-    return all(applies(when) == (name in values.arguments) for name, when in form.when.items())
+    data, typed = data | values.arguments, form.tool.typed(values.arguments)
+    return all(holds(when, data, typed) == (name in typed) for name, when in form.when.items())
 
 
 def _is_tangled(tool: ToolSpec) -> bool:
-    return not _PLAIN_KEYWORDS.issuperset(tool.schema.parameters.keys() - {"description"})
+    return not _PLAIN_KEYWORDS.issuperset(tool.schema.parameters)

@@ -13,7 +13,6 @@ from turnstep.specs.checker.model.arcs import Arc, Leg
 from turnstep.specs.checker.model.keys import Slot
 from turnstep.specs.checker.model.sets import States, within
 from turnstep.specs.checker.model.survey import bag_for
-from turnstep.specs.checker.model.values import ABSENT, SOMETHING_ELSE
 from turnstep.specs.checker.playing import Player
 from turnstep.specs.checker.report import Finding, Undecided
 from turnstep.specs.checker.search import Budget, Goal, OutOfBudget, best_plan
@@ -50,7 +49,7 @@ def decide(watch: Watch, model: Model, stepper: Stepper, budget: Budget) -> Iter
         of_rare_arcs = guesses_of([leg for leg in plan if leg.arc.rare])
         yield _finding(watch, model, found.trace, found.guesses + of_rare_arcs)
     else:
-        yield Undecided(watch.statement, doubt(model, watch, tried, stuck))
+        yield Undecided(watch.statement, doubt(model.survey, tried, stuck))
 
 
 def _attempts(
@@ -166,8 +165,7 @@ def guesses_of(plan: Sequence[Leg]) -> tuple[str, ...]:
 
 def _overwriting(plan: Sequence[Leg], key: str, model: Model) -> Leg:
     """The last leg. A key may change and stay in its class, which the model does not count."""
-    leg, domain = plan[-1], model.survey.domain(key)
+    leg = plan[-1]
     slot = next(v for v in leg.arc.changes if isinstance(v.label, Slot) and v.label.key == key)
     used = [each.changed[slot] for each in plan if slot in each.changed]
-    others = [x for x in (*domain.like([SOMETHING_ELSE]), *domain.examples) if x not in used]
-    return leg._replace(changed={slot: next(iter(others), ABSENT)} | leg.changed)
+    return leg._replace(changed={slot: model.survey.other_value(key, used)} | leg.changed)

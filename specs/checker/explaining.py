@@ -9,7 +9,7 @@ from turnstep.effects import Data, RunTool
 from turnstep.kernel import Condition, Has, Step, initial_state
 from turnstep.kernel.spec.conditions import Arg, Not, comparisons, describe, keys_read
 from turnstep.specs.checker.choosing import Wanted, arguments_for, data_for
-from turnstep.specs.checker.model import Model, Survey
+from turnstep.specs.checker.model import Survey
 from turnstep.specs.checker.model.arcs import Leg
 from turnstep.specs.checker.model.keys import Slot
 from turnstep.specs.checker.solving import Demand
@@ -17,6 +17,14 @@ from turnstep.specs.judge import Marks, follow, with_decimals
 from turnstep.specs.rules import Predicate, Watch
 
 _UNSURE = "It could be neither proved nor broken, so it may be false."
+_CHAIN = (
+    "It may rest on a chain of comparisons with a Key, as a < 5 does on a < b and b < 5, and a "
+    "proof takes each by itself. Put the rule's own condition in allow= or when=."
+)
+_STOPPED = (
+    "A way to break it could be neither ruled out nor brought about. It may need a failure at just "
+    "the wrong moment, or tasks nested in some order. Guard the tool or the edge itself with when=."
+)
 
 
 def problem_with(rule: Watch | Predicate, trace: Sequence[Step] = ()) -> str:
@@ -89,28 +97,57 @@ def guesses_about_arguments(survey: Survey, rule: Watch, trace: Sequence[Step]) 
                 )
 
 
-def doubt(model: Model, rule: Watch, plan: Sequence[Leg], stuck: Wanted | None) -> str:
+def doubt(survey: Survey, plan: Sequence[Leg], stuck: Wanted | None) -> str:
     """The likely reason why a plan did not play, and what to do. It may be `stuck` at a call."""
-    causes = [*_at_a_call(model.survey, stuck), *_in_the_plan(model, rule, plan)]
-    return f"{_UNSURE} {causes[0]}"
+    cause = (
+        _refused_value(survey, plan)
+        or _rare_step(plan)
+        or (_no_arguments(survey, stuck) if stuck else "")
+        or (_CHAIN if survey.pairs else _STOPPED)
+    )
+    return f"{_UNSURE} {cause}"
 
 
-def _at_a_call(survey: Survey, wanted: Wanted | None) -> Iterator[str]:
-    if wanted is None:
-        return
-    name = wanted.tool.name
+def _refused_value(survey: Survey, plan: Sequence[Leg]) -> str:
+    for variable, value in (change for leg in plan for change in leg.changed.items()):
+        slot = variable.label
+        if isinstance(slot, Slot) and not survey.can_store(slot.key, value, slot.bag):
+            return (
+                f"It seems to rest on what state_type= says of {slot.key}, of which a proof uses "
+                "only the JSON type. Put the condition in when= or allow=."
+            )
+    return ""
+
+
+def _rare_step(plan: Sequence[Leg]) -> str:
+    rare = [leg.arc for leg in plan if leg.arc.rare]
+    if guesses := [guess for arc in rare for guess in arc.guesses]:
+        return f"This could be neither ruled out nor brought about: {guesses[0]}"
+    return _STOPPED if rare else ""
+
+
+def _no_arguments(survey: Survey, wanted: Wanted) -> str:
+    tool = wanted.tool
+    if _arguments_on_any_data(survey, wanted) is not None:
+        return _CHAIN  # The values that the call needs do not suit the rest of the plan.
     if wanted.form and _arguments_on_any_data(survey, wanted._replace(form=None)) is not None:
-        yield (
-            f"It seems to rest on the when= of the form {name}, which a proof does not use. "
+        return (
+            f"It seems to rest on the when= of the form {tool.name}, which a proof does not use. "
             "Put the condition in the tool's allow=."
         )
-    elif (arguments := _ill_typed(survey, wanted)) is not None:
-        shown = ", ".join([f"{each}={value!r}" for each, value in arguments.items()])
-        yield (
-            f"It seems to rest on a parameter's type, which a proof does not use: the only way "
-            f"found to break it needs a call such as {name}({shown}), which does not fit the "
+    if (arguments := _ill_typed(survey, wanted)) is not None:
+        shown = ", ".join([f"{name}={value!r}" for name, value in arguments.items()])
+        return (
+            "It seems to rest on a parameter's type, which a proof does not use. The only way "
+            f"found to break it needs a call such as {tool.name}({shown}), which does not fit the "
             "tool's schema. Put the rule's own condition in allow=."
         )
+    if _arguments_on_any_data(survey, wanted._replace(earlier=())) is not None:
+        return (
+            f"It seems to rest on the once_per= of {tool.name} leaving no value for another call. "
+            "A proof does not count values. If it is to run only once, give it once=True."
+        )
+    return _CHAIN if any(name == tool.name for name, _ in survey.compared_with) else ""
 
 
 def _ill_typed(survey: Survey, wanted: Wanted) -> Data | None:
@@ -130,30 +167,3 @@ def _ill_typed(survey: Survey, wanted: Wanted) -> Data | None:
 def _arguments_on_any_data(survey: Survey, wanted: Wanted) -> Data | None:
     data = wanted.data | (data_for(survey, wanted, wanted.data) or {})
     return arguments_for(survey, wanted._replace(data=data))
-
-
-def _in_the_plan(model: Model, rule: Watch, plan: Sequence[Leg]) -> Iterator[str]:
-    """The likeliest first. There is always one."""
-    survey = model.survey
-    for variable, value in (change for leg in plan for change in leg.changed.items()):
-        slot = variable.label
-        if isinstance(slot, Slot) and not survey.can_store(slot.key, value, slot.bag):
-            yield (
-                f"It seems to rest on what state_type= says of {slot.key}, of which a proof uses "
-                "only the JSON type. Put the condition in when= or allow=."
-            )
-    yield from (guess for leg in plan if leg.arc.rare for guess in leg.arc.guesses)
-    if _compares_keys(survey, rule):
-        yield (
-            "It may rest on a chain of comparisons with a Key, as a < 5 does on a < b and b < 5. "
-            "A proof takes each by itself. Put the rule's own condition in allow= or when=."
-        )
-    yield (
-        "The way to break it that could not be ruled out did not happen on the kernel, where a "
-        "limit or the order of nested tasks may be in its way. Guard the tool or the edge itself, "
-        "with when= or allow=."
-    )
-
-
-def _compares_keys(survey: Survey, rule: Watch) -> bool:
-    return bool(survey.pairs) or any(tool == rule.trigger.name for tool, _ in survey.compared_with)

@@ -42,9 +42,11 @@ from turnstep.kernel import (
     UserSaid,
     queries,
 )
-from turnstep.specs.checker.choosing import Wanted, aims_at, arguments_for
+from turnstep.kernel.spec.layout import Offer
+from turnstep.specs.checker.choosing import Aim, Wanted, aims_at, arguments_for, runs_of
 from turnstep.specs.checker.filling import a_yes, failure, plain_answer
 from turnstep.specs.checker.model import guesses, limits
+from turnstep.specs.checker.model.examples import distinct
 from turnstep.specs.checker.model.survey import MOVING_ROLES, Survey, signal_of, targets_of
 from turnstep.specs.checker.model.values import ABSENT, WORDS
 from turnstep.specs.checker.search import Budget
@@ -52,8 +54,8 @@ from turnstep.specs.checker.stepping import Stepper
 from turnstep.specs.judge import Marks, follow
 from turnstep.specs.rules import Watch
 
-_MOST_PAIRED = 6
-"""With more tools on offer than this, calls are tried only one at a time."""
+_MOST_PAIRED = 8
+"""With more calls to choose from than this, they are tried only one at a time."""
 
 _MOST_STEPS = 10_000
 _WALK = 80
@@ -144,7 +146,10 @@ def _kind_of(state: State, counts_transitions: bool) -> Hashable:
             (state.phase, state.ended, state.user_spoke, state.returns[-2:], sorted(state.spent)),
             (state.data, state.locals, [each.early for each in state.queue]),
             [(type(task).__name__, getattr(task, "role", "")) for task in state.awaited],
-            [(call.name, call.output, call.passed, bool(call.task)) for call in turn.calls],
+            [
+                (c.name, c.arguments, c.proposed, c.output, c.passed, bool(c.task))
+                for c in turn.calls
+            ],
             (turn.stage, turn.retry_from, turn.move, turn.due, turn.aside, turn.wants_reply),
             [(timer.key, bool(timer.fired)) for timer in state.timers],
             (state.stack, state.question and state.question.confirmation.calls),
@@ -217,21 +222,33 @@ def _answers(task: Task, state: State, survey: Survey) -> Iterator[Choice]:
 
 
 def _replies(found: Found, survey: Survey, watch: Watch | None) -> Iterator[ModelReply]:
-    """Each tool on offer, alone and in pairs. That of the rule is also called so as to break it."""
-    state, calls = found.trace[-1].state, []
-    runs = [e for taken in found.trace for e in taken.effects if isinstance(e, RunTool)]
-    for offer in queries.offers(state):
-        name, tool = offer.schema.name, offer.tool
-        options: list[Data | None] = [{}]
-        if tool is not None:
-            earlier = [run.arguments for run in runs if run.name == name]
-            wanted = Wanted(tool, offer.form, queries.scope_of(state, tool), earlier)
-            aims = aims_at(watch) if watch and watch.trigger == ("started", name) else []
-            options = [arguments_for(survey, wanted._replace(aim=aim)) for aim in (*aims, None)]
-        texts = [msgspec.json.encode(each).decode() for each in options if each is not None]
-        calls += [ToolCall("", name, text) for text in dict.fromkeys(texts[:1] + texts[-1:])]
+    """Each tool on offer, alone and in pairs."""
+    calls = [
+        ToolCall("", offer.schema.name, msgspec.json.encode(arguments).decode())
+        for offer in queries.offers(found.trace[-1].state)
+        for arguments in distinct(_arguments(offer, found.trace, survey, watch))
+        if arguments is not None
+    ]
     pairs = combinations_with_replacement(calls, 2) if len(calls) <= _MOST_PAIRED else ()
     return (ModelReply.of(*some) for some in (*zip(calls), *pairs))
+
+
+def _arguments(
+    offer: Offer, trace: Sequence[Step], survey: Survey, watch: Watch | None
+) -> Iterator[Data | None]:
+    """Those that would break the rule, the plainest, and others if a repeat would be refused."""
+    if (tool := offer.tool) is None:
+        yield {}
+        return
+    data = queries.scope_of(trace[-1].state, tool)
+    wanted = Wanted(tool, offer.form, data, runs_of(tool.name, trace))
+    if watch is not None and watch.trigger == ("started", tool.name):
+        aimed = (arguments_for(survey, wanted._replace(aim=aim)) for aim in aims_at(watch))
+        yield next((each for each in aimed if each is not None), None)
+    yield (plain := arguments_for(survey, wanted))
+    if plain and (tool.confirm or tool.once_per):
+        other = wanted._replace(earlier=[*wanted.earlier, plain], aim=Aim(unlike=plain))
+        yield arguments_for(survey, other)
 
 
 def _declarations(
@@ -262,7 +279,10 @@ def _declarations(
 def _patches(keys: Sequence[str], survey: Survey, declared: Sequence[str] = ()) -> Iterator[Patch]:
     """Each key alone in each of its classes, and then all of them at once."""
     for key in keys:
-        for value in (x for x in survey.values[key] if survey.can_store(key, x)):
+        values = list(survey.values[key])
+        if any(watch.trigger == ("changed", key) for watch in survey.book.watches):
+            values.append(survey.other_value(key, values))  # It may change within its class.
+        for value in (each for each in values if survey.can_store(key, each)):
             yield Patch(unset=(key,)) if value is ABSENT else Patch({key: value})
     together = {key: survey.values[key][1] for key in keys if len(survey.values[key]) > 1}
     if survey.book.predicates:  # A predicate may read a key that no condition does.

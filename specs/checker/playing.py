@@ -42,7 +42,7 @@ from turnstep.kernel import (
 from turnstep.kernel.spec.conditions import Not, holds, operand
 from turnstep.kernel.turn.data import patched
 from turnstep.specs.checker import filling
-from turnstep.specs.checker.choosing import Aim, Wanted, arguments_for, data_for
+from turnstep.specs.checker.choosing import Aim, Wanted, arguments_for, data_for, runs_of
 from turnstep.specs.checker.filling import failure, plain_answer
 from turnstep.specs.checker.model import Model
 from turnstep.specs.checker.model.arcs import (
@@ -83,7 +83,7 @@ class _NoArguments(_Diverged):
 class Player:
     """Plays on from `trace`. `moments` pairs each input or reply with the trace's length.
 
-    `stuck` is the call at which the plan stopped for want of arguments, if it did.
+    `stuck` is the latest call at which the plan stopped for want of arguments, if it did.
     """
 
     def __init__(self, model: Model, stepper: Stepper, trace: Iterable[Step] = ()) -> None:
@@ -106,7 +106,7 @@ class Player:
             self._aims = {id(leg): Aim() for leg in alike} | {id(calls[-1]): aim}
         before = self.trace
         for _ in range(_MOST_REPLAYS):
-            self.trace, self.moments, self.stuck = list(before), [], None
+            self.trace, self.moments = list(before), []
             try:
                 self._give_cues(plan)
             except _NoArguments as stop:
@@ -238,18 +238,13 @@ class Player:
         arguments: Data | None = {}
         if offer.tool is not None:
             aim = self._aims.get(id(leg))
-            earlier = self._earlier(name, before) if offer.tool.once_per or aim else []
+            earlier = runs_of(name, self.trace) if offer.tool.once_per or aim else []
+            earlier += [msgspec.json.decode(c.arguments) for c in before if c.name == name]
             wanted = Wanted(offer.tool, offer.form, data, earlier, aim)
             if (arguments := arguments_for(self._model.survey, wanted)) is None:
                 raise _NoArguments(leg, wanted)
         call_id = f"call_{len(self.trace)}_{len(before)}"
         return ToolCall(call_id, name, msgspec.json.encode(arguments).decode())
-
-    def _earlier(self, name: str, before: list[ToolCall]) -> list[Data]:
-        """The arguments of the tool's runs so far, and of its calls `before` in this reply."""
-        runs = [e for taken in self.trace for e in taken.effects if isinstance(e, RunTool)]
-        called = [msgspec.json.decode(call.arguments) for call in before if call.name == name]
-        return [run.arguments for run in runs if run.name == name] + called
 
     def _end_calls(self, legs: Sequence[Leg], calls: Sequence[ToolCall]) -> None:
         """End each as planned. One that a yes has made is not among the `calls`."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from ipaddress import IPv4Address
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 from uuid import UUID
 
 import pydantic
@@ -329,3 +329,26 @@ def test_a_form_is_filled_as_its_when_asks_and_a_rule_that_rests_on_that_says_so
     assert run.arguments == {"reason": "stolen", "police": "A1"}
     rule = only_if(tool="pay", holds=~is_stolen | Has(Arg("police")))
     assert "the when= of the form pay" in the_doubt(flow, rule)
+
+
+def test_a_rule_that_rests_on_there_being_one_value_says_so():
+    flow = a_flow(paying(str, allow=Equals(X, "all"), once_per="x"))
+    assert "the once_per= of pay" in the_doubt(flow, at_most_once(tool="pay"))
+
+
+def test_an_argument_of_any_type_is_given_a_number_for_a_bound():
+    flow = a_flow(LOGIN, paying(Any, allow=Above(X, Key("daily"))))
+    assert the_finding(flow, only_if(tool="pay", holds=Equals(X, Key("daily")))).guesses == ()
+
+
+def test_one_yes_may_run_two_calls_with_different_arguments():
+    def pick(plan: str):
+        """Pick a plan."""
+
+    tools = [tool(pick, sets=["plan"], ensures=["plan"], confirm="Take {plan}?")]
+    phases, edges = (
+        [Phase("desk", tools=tools), Phase("out")],
+        [Edge("desk", "out", when=Has("plan"))],
+    )
+    finding = the_finding(Flow("f", phases, edges=edges, local_keys=[]), set_once("plan"))
+    assert "calls pick(plan='A1') and pick(plan='A2') at once" in finding.text()

@@ -1,6 +1,6 @@
 """What can be read off a flow and its rules before any search."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from turnstep.effects import Json
 from turnstep.kernel import Condition, Edge, FlowSpec, Has, PhaseSpec, ToolSpec
@@ -12,6 +12,7 @@ from turnstep.specs.checker.model.parameters import Parameter
 from turnstep.specs.checker.model.values import (
     ABSENT,
     SOMETHING,
+    SOMETHING_ELSE,
     argument_classes,
     candidates,
     class_of,
@@ -93,6 +94,11 @@ class Survey:
             return True
         has_room = bag is not None or key in root.get("properties", {})
         return has_room and self.domain(key).admits(value)
+
+    def other_value(self, key: str, used: Sequence[Json]) -> Json:
+        """One that the key may hold and that is none of those, or else `ABSENT`."""
+        values = (*self.domain(key).like([SOMETHING_ELSE]), *self.domain(key).examples)
+        return next((value for value in values if value not in used), ABSENT)
 
     def parameters(self, tool: ToolSpec) -> list[Parameter]:
         """They are kept by the tool's identity, as one name may have another schema elsewhere."""
