@@ -82,7 +82,7 @@ def _well_typed_plan(aim: Aim, watch: Watch, model: Model, budget: Budget) -> li
     tests = list(comparisons(watch.needs))
     if not any(isinstance(each.key, Arg) or isinstance(operand(each), Key) for each in tests):
         return None  # It would be the same plan.
-    arcs = [arc for arc in model.arcs if arc.fact == watch.trigger]
+    arcs = model.arcs_with.get(watch.trigger, [])
     goals = [Goal(arc.narrowed(needs=_meeting(aim.demand, arc, model))) for arc in arcs]
     try:
         return best_plan(model, goals, budget, watch)
