@@ -44,7 +44,7 @@ from turnstep.kernel import (
 )
 from turnstep.kernel.spec.layout import Offer
 from turnstep.specs.checker.choosing import Aim, Wanted, aims_at, arguments_for, runs_of
-from turnstep.specs.checker.filling import a_yes, failure, plain_answer
+from turnstep.specs.checker.filling import a_yes, failure, plain_answer, with_promises
 from turnstep.specs.checker.model import guesses, limits
 from turnstep.specs.checker.model.examples import distinct
 from turnstep.specs.checker.model.survey import MOVING_ROLES, Survey, signal_of, targets_of
@@ -214,11 +214,13 @@ def _answers(task: Task, state: State, survey: Survey) -> Iterator[Choice]:
         yield Done(task.id, Decision(approve=False)), ()
     elif isinstance(task, RunTool | RunHandler | RunAction):
         subject, sets, results = _declarations(task, state, survey)
+        tool = queries.layout(state).offers[task.name].tool if type(task) is RunTool else None
         for result, guessed in results:
-            yield Done(task.id, result), guessed
+            yield Done(task.id, replace(result, state=with_promises(state, tool, None))), guessed
             guessed += guesses.any_key(subject) if sets is None else ()
             for patch in _patches(survey.writable(sets), survey, sets or ()):
-                yield Done(task.id, replace(result, state=patch)), guessed
+                kept = with_promises(state, tool, patch)
+                yield Done(task.id, replace(result, state=kept)), guessed
 
 
 def _replies(found: Found, survey: Survey, watch: Watch | None) -> Iterator[ModelReply]:

@@ -47,6 +47,7 @@ from turnstep.specs.checker.filling import failure, plain_answer
 from turnstep.specs.checker.model import Model
 from turnstep.specs.checker.model.arcs import (
     Agrees,
+    Arc,
     Arrives,
     Call,
     Code,
@@ -92,6 +93,7 @@ class Player:
         self.stuck: Wanted | None = None
         self._model, self._stepper = model, stepper
         self._aims: dict[int, Aim] = {}  # by the id of a leg
+        self._chosen: set[tuple[Arc, str]] = set()  # the writes that have been made to suit a call
 
     @property
     def _state(self) -> State:
@@ -154,6 +156,7 @@ class Player:
         for key, value in values.items():
             at, slot = writes[key]
             plan[at] = plan[at]._replace(changed=plan[at].changed | {slot: value})
+            self._chosen.add((plan[at].arc, key))
         return plan
 
     def _take(self, event: Event) -> None:
@@ -291,7 +294,7 @@ class Player:
             tries = [
                 {key: value}
                 for key, other in (pair, pair[::-1])
-                if key in slots and key in now
+                if key in slots and key in now and (leg.arc, key) not in self._chosen
                 for value in near(now.get(other))
                 if model.survey.are_alike(key, value, now[key])
             ]

@@ -234,6 +234,8 @@ def test_stored_values_fit_the_state_type_and_keep_to_the_rest_of_the_plan():
         paying(int, allow=In(X, Key("orders")) & ~In(X, Key("delivered"))),
         paying(Annotated[int, Meta(ge=100)], allow=Below(X, Key("balance"))),
         paying(Decimal, allow=Above(X, Key("daily")) & Below(X, Key("balance"))),
+        paying(int, allow=Equals("daily", Key("balance")) | Below(X, Key("balance"))),
+        paying(Annotated[int, Meta(ge=50)], allow=Below(X, 5) | Below(X, Key("daily"))),
     ],
 )
 def test_a_tool_is_reached_though_its_allow_needs_particular_data(pay):

@@ -57,7 +57,8 @@ class Domain:
         return filter(self.admits, values)
 
     def _inner(self, schema: Json) -> "Domain":
-        return Domain(schema, self._root, self._depth + 1)
+        is_schema = isinstance(schema, dict | bool)  # In older drafts, `items` may be a list.
+        return Domain(schema if is_schema else {}, self._root, self._depth + 1)
 
     def _plain(self, branch: Data) -> Iterator[Json]:
         yield from [branch["const"]] if "const" in branch else branch.get("enum", ())
