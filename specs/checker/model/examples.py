@@ -89,7 +89,11 @@ class Domain:
     def _objects(self, branch: Data) -> Iterator[Json]:
         fields, others = branch.get("properties", {}), branch.get("additionalProperties", {})
         names = branch.get("required") or ["A1"] * branch.get("minProperties", 0)
-        columns = {name: self._inner(fields.get(name, others)).examples for name in names}
+        # The shortest first, or a type that holds itself would be nested as deep as it can.
+        columns = {
+            name: sorted(self._inner(fields.get(name, others)).examples, key=lambda x: len(repr(x)))
+            for name in names
+        }
         for turn in range(_FEW) if all(columns.values()) else ():
             yield {name: each[turn % len(each)] for name, each in columns.items()}
 
