@@ -183,7 +183,7 @@ def _add_returns(model: Model, layout: PhaseLayout) -> None:
         going, bag = model.going(name, target), model.spec.layouts[target].bag
         there &= model.space.everything if model.survey.subflow_of(target) else all_are_over
         result: dict[str, Any] = {"changes": model.keys.written([subflow], bag), "spare": True}
-        empty, any_result = (model.keys.like(subflow, value, bag) for value in ({}, ...))
+        empty, any_result = model.keys.like(subflow, {}, bag), model.keys.like(subflow, ..., bag)
         model.add(("cancelled", name), going, there, spare=True)
         model.add(("finished", name), going, there, leaves=empty, **result)
         model.add(("returned", name), going, there, leaves=any_result, cue=Finishes(), **result)
