@@ -84,6 +84,23 @@ def nested_forms(size):
     return flow, [*rules, QUIET_HOST]
 
 
+def nested_subflows(size):
+    """Sub-flows of three phases, each of which may start any other. The last rule is false."""
+    subflows, rules = [], []
+    for name in (f"task_{number}" for number in range(size)):
+        find = a_tool(f"find_{name}", when=Has("user"), sets=[name + "_item"])
+        act = a_tool(f"do_{name}", confirm="Shall I?", sets=[])
+        phases = [Phase("find", tools=[find]), Phase("act", tools=[act]), Phase("over", final=True)]
+        edges = [Edge("find", "act", when=Has(name + "_item")), Edge("act", "over", on="finish")]
+        subflows.append(Flow(name, phases, edges=edges, description=f"Do {name}."))
+        rules += [only_after(tool=f"do_{name}", succeeded=each) for each in (find.name, "sign_in")]
+    rules.append(at_most_once(tool="do_task_0"))
+    home = Phase("home", tools=[a_tool("sign_in", sets=["user"])])
+    edges = [Edge("home", "done", on="finish")]
+    flow = Flow("desk", [home, END], edges=edges, subflows=subflows, local_keys=[])
+    return flow, [*rules, QUIET_HOST]
+
+
 def undeclared_tools(size):
     """No tool has sets=, and each waits for a key of its own. The last rule is false."""
     tools = [a_tool("tool_0")]

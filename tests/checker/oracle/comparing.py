@@ -50,12 +50,16 @@ def _reached(model):
     for arcs in model.needed_into.values():
         for arc in arcs:
             onward[arc.source].append(arc)
+    # What was on offer matters only to one reply's calls. To forget it keeps the sets small.
+    offered = model.space.all_of([flag.bits for arc in model.arcs for flag, _ in arc.copies])
     reached[START], waiting = model.start, deque([START])
     while waiting:
         for arc in onward[waiting.popleft()]:
             states = (reached[arc.source] & arc.needs).exists(arc.changed_bits) & arc.leaves
             for flag, copied in arc.copies:
                 states = states.exists(flag.bits) & flag.bits.equiv(copied)
+            if arc.target[0] in ("route", "going", "aside"):
+                states = states.exists(offered)
             if (grown := reached[arc.target] | states) != reached[arc.target]:
                 reached[arc.target] = grown
                 waiting += [arc.target] * (arc.target not in waiting)

@@ -255,7 +255,9 @@ class Maker:
 
     def flow(self):
         phases, forms = self.phases()
-        local_keys = self.random.choice([None, self.keys[:1]]) if self.has("local_data") else ()
+        local_keys = self.keys[:1] * self.has("local_data")
+        if self.has("rules_1") or (local_keys and self.small and self.chance(0.5)):
+            local_keys = None
         types = {"x": {"type": ["integer", "null"]}, "y": {}}
         return FlowSpec(
             "random",
@@ -268,7 +270,7 @@ class Maker:
             on_overlap=self.random.choice(["queue", "queue", "interrupt", "reject"]),
             limits=self.limits(),
             rules=1 if self.has("rules_1") else RULES,
-            local_keys=None if self.has("rules_1") else local_keys,
+            local_keys=local_keys,
             forms=tuple(forms),
             state_schema={"properties": types} if self.has("state_type") else None,
         )

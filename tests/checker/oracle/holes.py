@@ -85,7 +85,7 @@ HOLES = {
     "a signal brings data": Hole(
         lambda arc: arc.target[0] == "signal" and len(arc.changes) > 1,
         "signal seeds automatic_edge third_phase",
-        0,
+        7,
     ),
     "a waiting message is no answer": Hole(
         looping("idle handled route called confirmed", lambda labels: labels == ["spoke"]),
@@ -103,7 +103,7 @@ HOLES = {
     "the stack moves the conversation": Hole(between("restacking", "going"), "subflow", 1),
     "a tool finishes a sub-flow": Hole(looping("succeeded", ends_s), "subflow automatic_edge", 7),
     "a final phase finishes a sub-flow": Hole(
-        looping("route arrived speak reviewed", ends_s), "subflow automatic_edge final", 11
+        looping("route arrived speak reviewed", ends_s), "subflow automatic_edge final", 40
     ),
     "a tool hands a sub-flow data": Hole(
         looping("succeeded", lambda labels: not ends_s(labels)), "subflow local_data", 6
