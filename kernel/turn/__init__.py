@@ -27,6 +27,7 @@ For example, a message that the model answers with one tool call and then in wor
 | `tools` | seeing them through, until each has an outcome |
 | `ordering` | which of them wait for which |
 | `admission` | whether a call may run |
+| `claims` | which values a `once_per` tool has used up |
 | `tool_results` | what the outcomes write, where they move, and what the model is told |
 | `questions` | what the customer is asked about a call |
 | `consent` | whether their answer is a yes |

@@ -15,17 +15,12 @@ afresh at the very moment that the tool starts. `Call.passed` lists the answers 
 for a person empties it, so after one everything is checked again.
 """
 
-from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
-from hashlib import sha256
-
-import msgspec
 from msgspec.structs import replace
 
 from turnstep.effects import (
     AskApproval,
     CheckArguments,
     Data,
-    Json,
     ProposedCall,
     RunGuard,
     RunGuardrail,
@@ -36,14 +31,12 @@ from turnstep.effects import (
 )
 from turnstep.kernel import queries, wording
 from turnstep.kernel.draft import Draft
-from turnstep.kernel.spec.conditions import as_decimal, describe, holds
+from turnstep.kernel.spec.conditions import describe, holds
 from turnstep.kernel.spec.layout import Offer
 from turnstep.kernel.spec.parts import ToolSpec
 from turnstep.kernel.state import Call
 from turnstep.kernel.turn import data, forms, questions, stack
-
-_EXACT = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
-_LONGEST_CLAIM = 200
+from turnstep.kernel.turn.claims import claims
 
 
 def admit(d: Draft, call: Call) -> Call:
@@ -85,7 +78,7 @@ def admit(d: Draft, call: Call) -> Call:
         d.ask(AskApproval(id, call.name, arguments, call.id))
     else:
         if tool.once_per:
-            d.spent += _claims(tool, arguments)
+            d.spent += claims(tool, arguments)
         if tool.consumes:
             data.remove(d, None if offer.form else here.bag, tool.consumes)
         phase, key = here.phase.name, f"{d.nonce}:{id}"
@@ -100,7 +93,7 @@ def release(d: Draft, task: RunTool | AskApproval) -> None:
     assert tool is not None
     held = [task.name] if tool.once else []
     if tool.once_per and isinstance(task, RunTool):
-        held += _claims(tool, task.arguments)
+        held += claims(tool, task.arguments)
     d.spent = tuple([other for other in d.spent if other not in held])
 
 
@@ -153,36 +146,11 @@ def _broken_rule(d: Draft, call: Call, tool: ToolSpec, arguments: Data) -> str |
     if tool.once and (call.name in d.spent or rivals):
         return wording.only_once(call.name)
     if tool.once_per:
-        taken = [*d.spent, *[claim for other in rivals for claim in _claims(tool, other)]]
-        if not set(taken).isdisjoint(_claims(tool, arguments)):
+        taken = [*d.spent, *[claim for other in rivals for claim in claims(tool, other)]]
+        if not set(taken).isdisjoint(claims(tool, arguments)):
             return wording.only_once_per(call.name, tool.once_per)
     if tool.confirm and call.confirmed is None:
         rivals += [each.arguments for each in p.confirmed if each.name == call.name]
         if tool.typed(arguments) in map(tool.typed, rivals):
             return wording.REPEATED_CALL
     return None
-
-
-def _claims(tool: ToolSpec, arguments: Data) -> tuple[str, ...]:
-    """What `State.spent` holds for a call of a `once_per` tool, such as `refund {"id":"A1"}`.
-
-    A list is claimed element by element, or ["B", "A"] would be new after ["A", "B"].
-    """
-    typed = tool.typed(arguments)
-    values = {name: _normalised(typed.get(name)) for name in tool.once_per}
-    listed = next((name for name, value in values.items() if value and type(value) is list), None)
-    each = [values] if listed is None else [values | {listed: item} for item in values[listed]]
-    texts = [msgspec.json.encode(value, order="sorted") for value in each]
-    short = [t.decode() if len(t) <= _LONGEST_CLAIM else sha256(t).hexdigest() for t in texts]
-    return tuple([f"{tool.name} {text}" for text in dict.fromkeys(short)])
-
-
-def _normalised(value: Json) -> Json:
-    """With one spelling for each number, so that 5, 5.0 and Decimal("5.00") are one value."""
-    if isinstance(value, list):
-        return [_normalised(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _normalised(item) for key, item in value.items()}
-    if isinstance(value, str) or (number := as_decimal(value)) is None:
-        return value
-    return msgspec.Raw(str(number.normalize(_EXACT) or Decimal()).encode())

@@ -1,6 +1,9 @@
 """Invariants of the rules on a call: its conditions, its checks and `once_per`."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from itertools import product
 
 from turnstep.effects import (
@@ -20,6 +23,8 @@ from turnstep.specs.invariants.conditions import holds, with_numbers
 from turnstep.specs.invariants.contracts import is_open
 from turnstep.specs.invariants.observed import Observed
 from turnstep.specs.invariants.tools import did_not_act
+
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(Z|[+-]\d\d:\d\d)")
 
 
 class Conditions:
@@ -126,4 +131,12 @@ class OncePer:
 def _elements(value: Json) -> list[tuple[bool, Json]]:
     """Each element of a list is a value. Python takes True for 1, so a bool is marked."""
     elements = value if value and isinstance(value, list) else [value]
-    return [(isinstance(element, bool), element) for element in elements]
+    return [(isinstance(element, bool), _as_instant(element)) for element in elements]
+
+
+def _as_instant(value: Json) -> Json:
+    """Python compares two times with zones as the instants that they are."""
+    if isinstance(value, str) and _INSTANT.fullmatch(value):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    return value

@@ -56,7 +56,8 @@ from turnstep.specs.strategies.values import BLOCK_NAMES, KEYS, a_block, some_da
 _PROBLEMS = get_args(ProblemKind) + ("overflow",) * 8 + ("refused",) * 3
 _BAD_REQUEST = Problem("invalid", "A bad request.", by_content=True)
 _BAD_ARGUMENTS = ("{}", "", '{"day": "Fri', "[]", '{"day": [[[[1]]]]}')
-_DAYS = ("Fri", "Fri", "Fri", "Sat", "Sun", ["Sat", "Fri"])
+_ONE_INSTANT = ("2030-01-04T10:00:00Z", "2030-01-04T11:00:00+01:00")
+_DAYS = ("Fri", "Fri", "Fri", "Sat", "Sun", ["Sat", "Fri"], *_ONE_INSTANT)
 _CENTS = (5, 5.0, "5.00", 70, "69.90", None)
 _NOTES = (
     *("gift", "gift", " "),

@@ -41,7 +41,7 @@ BUGS = {
         "without a yes",
     ),
     "allow is not judged": ((admission, "holds", lambda *_: True), "is not allowed"),
-    "once_per claims nothing": ((admission, "_claims", lambda *_: ()), "refunded twice"),
+    "once_per claims nothing": ((admission, "claims", lambda *_: ()), "refunded twice"),
     "a question is not vetted": (
         (admission, "_propose", lambda d, c, asked: replace(c, arguments=None, proposed=asked)),
         "address got out",

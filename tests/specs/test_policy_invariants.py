@@ -51,7 +51,16 @@ from turnstep.kernel import (
     step,
 )
 from turnstep.kernel.draft import Draft
-from turnstep.kernel.turn import admission, consent, lifecycle, ordering, questions, stack, tools
+from turnstep.kernel.turn import (
+    admission,
+    claims,
+    consent,
+    lifecycle,
+    ordering,
+    questions,
+    stack,
+    tools,
+)
 from turnstep.specs import call
 
 PAY = tool("pay", takes=["to"], confirm="Pay {to} the {seed}?")
@@ -249,7 +258,10 @@ CALLS = [
      with_other(ordering, "keys_read", lambda condition: ())),
     ("no_once_per_value_is_used_twice", spec(REFUND),
      calling(call("refund", n=5), call("refund", n=5.0)),
-     with_other(admission, "_normalised", lambda value: value)),
+     with_other(claims, "_plain", lambda value, has_decimals: value)),
+    ("no_once_per_value_is_used_twice", spec(replace(REFUND, allow=None)),
+     calling(*(call("refund", n=f"2030-01-01T{t}") for t in ("10:00:00Z", "11:00:00+01:00"))),
+     with_other(claims, "_plain", lambda value, has_decimals: value)),
     ("no_once_per_value_is_used_twice", spec(REFUND),
      calling(call("refund", n=5), call("refund", n=5)), forgets(spent=())),
     ("no_tool_runs_without_its_checks", spec(REFUND), calling(call("refund", n=5)),
