@@ -8,6 +8,7 @@ through by returning False.
 from collections.abc import Callable
 from typing import Any, TypeAlias, assert_never
 
+from turnstep.adapters.authoring.blocks.builtin import Template
 from turnstep.adapters.authoring.callbacks import Function, a_kind, off_loop
 from turnstep.adapters.authoring.contexts import ToolContext
 from turnstep.adapters.authoring.data import encodable
@@ -20,6 +21,7 @@ from turnstep.effects import (
     Checked,
     CheckOutput,
     CodeTask,
+    Data,
     Decision,
     EffectResult,
     Parsed,
@@ -63,11 +65,20 @@ async def run(task: PolicyTask, workspace: IsolatedWorkspace) -> EffectResult:
 
 
 def _check_arguments(task: CheckArguments, workspace: IsolatedWorkspace) -> Checked:
-    signature = found(workspace.site.code.tools, task.name, task).signature
+    tool = found(workspace.site.code.tools, task.name, task)
     try:
-        return Checked(signature.check(task.arguments))
+        arguments = tool.signature.check(task.arguments)
+        if isinstance(tool.options.get("confirm"), str | Template):
+            _refuse_unnamed(arguments, tool.signature.schema.get("properties", {}))
     except BadArguments as error:
         raise TaskFailure("invalid", str(error)) from error
+    return Checked(arguments)
+
+
+def _refuse_unnamed(arguments: Data, properties: Data) -> None:
+    """A schema may allow arguments that it does not name, but no template could read those back."""
+    if unnamed := [name for name in arguments if name not in properties]:
+        raise BadArguments.of([f"{name[:64]}: no such argument" for name in unnamed], properties)
 
 
 async def _inspect(

@@ -77,6 +77,13 @@ async def test_a_tool_with_a_schema_takes_a_policy_too():
     assert seen == [(None, {"euros": "9.5"})]
 
 
+async def test_an_argument_that_no_question_could_read_back_is_refused():
+    schema = {"type": "object", "properties": {"to": {"type": "string"}}}
+    tip = tool(lambda **arguments: "Thanks.", name="tip", schema=schema, confirm="Tip {to}?")
+    d = await after(with_tools(tip), call("tip", to="Ada", euros=9999))
+    assert "euros: no such argument" in results(d.model)[0]
+
+
 async def test_refuse_in_a_tool_writes_nothing_logs_nothing_and_spends_nothing(caplog):
     @tool(once_per="to")
     def pay(ctx, to: str, euros: int):
