@@ -7,7 +7,7 @@ from typing import Any
 
 from turnstep.adapters.errors import FlowError
 from turnstep.kernel import FlowSpec
-from turnstep.kernel.spec.conditions import Arg, comparisons
+from turnstep.kernel.spec.conditions import Arg, comparisons, keys_read
 from turnstep.kernel.spec.hints import suggestion
 from turnstep.specs.rules import ALL_ARGUMENTS, Host, Predicate, Rule, Watch
 
@@ -29,12 +29,20 @@ class Rulebook:
         return cls(
             tuple({r.statement: r for r in given if isinstance(r, Watch)}.values()),
             tuple(rule for rule in given if isinstance(rule, Predicate)),
-            next((rule for rule in given if isinstance(rule, Host)), Host()),
+            _host_among(given),
         )
 
     @property
     def statements(self) -> list[str]:
         return [rule.statement for rule in self.watches] + [x.statement for x in self.predicates]
+
+    def doubts(self, spec: FlowSpec) -> list[str]:
+        """The keys that may be misspelt in `on_entering` rules, which take any key."""
+        return [fault for rule in self.watches for fault in _key_faults(rule, spec, self.host)]
+
+
+def _host_among(rules: Sequence[object]) -> Host:
+    return next((rule for rule in rules if isinstance(rule, Host)), Host())
 
 
 def _faults(spec: FlowSpec, rules: Sequence[object]) -> Iterator[str]:
@@ -47,7 +55,7 @@ def _faults(spec: FlowSpec, rules: Sequence[object]) -> Iterator[str]:
                 if kind == "entered":
                     yield from _unknown(owner, "phase", [name], spec.layouts)
                 elif kind == "changed":
-                    yield from _key_faults(owner, name, spec, rules)
+                    continue
                 elif name not in tools and (target := _target_of_implied_tool(spec, name)):
                     yield (
                         f"{owner} names {name!r}, which runs no code and only moves the "
@@ -56,6 +64,8 @@ def _faults(spec: FlowSpec, rules: Sequence[object]) -> Iterator[str]:
                     )
                 else:
                     yield from _unknown(owner, "tool", [name], tools)
+            if rule.trigger.kind != "entered":  # For those, see `Rulebook.doubts`.
+                yield from _key_faults(rule, spec, _host_among(rules))
             yield from _argument_faults(owner, rule, spec)
         elif isinstance(rule, Host):
             yield from _unknown("host()", "signal", rule.signals or (), signals)
@@ -69,16 +79,21 @@ def _faults(spec: FlowSpec, rules: Sequence[object]) -> Iterator[str]:
         yield "The rules have host() more than once. Join them into one."
 
 
-def _key_faults(owner: str, key: str, spec: FlowSpec, rules: Sequence[object]) -> Iterator[str]:
-    """A key that nothing writes never changes, so a rule about a misspelt one would just hold."""
+def _key_faults(rule: Watch, spec: FlowSpec, host: Host) -> Iterator[str]:
+    """A key that nothing writes never changes, so a rule about a misspelt one might just hold."""
+    kind, name = rule.trigger
+    keys = [name] if kind == "changed" else list(keys_read(rule.needs))
     actions = [action for phase in spec.phases for action in phase.actions]
     writers: list[Any] = [*spec.tools, *(phase for phase in spec.phases if phase.code), *actions]
-    if any(writer.sets is None for writer in writers):
+    # Unless it is declared, the application may seed a key, which breaks a rule that reads it.
+    if any(each.sets is None for each in writers) or (kind != "changed" and host.sets is None):
         return
-    writers += [rule for rule in rules if isinstance(rule, Host)]
-    known = [name for writer in writers for name in writer.sets or ()]
-    known += [name for tool in spec.tools for name in tool.consumes]
-    for fault in _unknown(owner, "key", [key], known):
+    conditions = [edge.when for edge in spec.edges]
+    conditions += [each for tool in spec.tools for each in (tool.when, tool.allow)]
+    known = [key for writer in (*writers, host) for key in writer.sets or ()]
+    known += [key for condition in conditions for key in keys_read(condition)]
+    known += [*spec.subflow_named, *(key for tool in spec.tools for key in tool.consumes)]
+    for fault in _unknown(f"The rule {rule.statement!r}", "key", keys, known):
         yield f"{fault} If only your application sets it, list it in host(sets=[...])."
 
 

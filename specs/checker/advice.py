@@ -12,6 +12,7 @@ from turnstep.effects import ToolOutput
 from turnstep.kernel import Condition, Done, Edge, FlowSpec, Has
 from turnstep.kernel.spec import validation
 from turnstep.kernel.spec.conditions import Both, Either, Not
+from turnstep.kernel.spec.layout import short_name
 from turnstep.specs.checker import shape
 from turnstep.specs.checker.model import guesses
 from turnstep.specs.checker.report import Finding
@@ -21,8 +22,6 @@ from turnstep.specs.rulebook import Rulebook
 from turnstep.specs.rules import Watch
 
 _MOST_TRIES = 10
-
-_OWN_DATA = "the flow local_keys=[], or list there the keys that its code writes to ctx.local."
 
 Edit = tuple[str, FlowSpec]
 """What to do, in words, and the spec that it leaves."""
@@ -49,12 +48,14 @@ def _fixes(finding: Finding, spec: FlowSpec, book: Rulebook) -> Iterator[Fix]:
     if watch is None:
         yield from _of_shape(finding, spec, book)
         return
+    whole = "team" if sum(not member.is_subflow for member in spec.members) > 1 else "flow"
+    own_data = f"the {whole} local_keys=[], or list there the keys that code writes to ctx.local."
     if set(guesses.local(spec)) & set(finding.guesses):
-        yield Fix(f"Give {_OWN_DATA}", replace(spec, local_keys=()), book)
+        yield Fix(f"Give {own_data}", replace(spec, local_keys=()), book)
     for words, edited in (*_of_writers(finding, spec), *_of_rule(watch, finding, spec)):
         yield Fix(words, edited, book)
         if spec.local_keys is None:
-            yield Fix(f"{words} Also give {_OWN_DATA}", replace(edited, local_keys=()), book)
+            yield Fix(f"{words} Also give {own_data}", replace(edited, local_keys=()), book)
 
 
 def _of_shape(finding: Finding, spec: FlowSpec, book: Rulebook) -> Iterator[Fix]:
@@ -71,8 +72,8 @@ def _of_shape(finding: Finding, spec: FlowSpec, book: Rulebook) -> Iterator[Fix]
     elif finding.rule in (shape.CAN_END, shape.NEVER_STUCK) and finding.trace:
         stuck = finding.trace[-1].state.phase or ""
         for final in (phase.name for phase in spec.phases if phase.final):
-            words = f"Add Edge({stuck!r}, {final!r}, on='give_up')."
-            yield Fix(words, _with_edges(spec, [], [Edge(stuck, final, on="give_up")]), book)
+            for words, edited in _adding(spec, Edge(stuck, final, on="give_up"), "on='give_up'"):
+                yield Fix(words, edited, book)
 
 
 def _of_writers(finding: Finding, spec: FlowSpec) -> Iterator[Edit]:
@@ -94,13 +95,10 @@ def _of_rule(watch: Watch, finding: Finding, spec: FlowSpec) -> Iterator[Edit]:
     elif watch.needs is not None and moves:
         if isinstance(watch.needs, Has) and isinstance(key := watch.needs.key, str):
             for mover in [tool for tool, output in _outputs(finding)[-1:] if output.go == name]:
-                words = f"If {mover} always sets {key}, promise that with ensures=[{key!r}]."
-                yield words, with_tool(spec, mover, ensures=(key,))
-        edges = _edges(spec, *moves[-1])
-        guarded = [_guarded(edge, watch.needs) for edge in edges or [Edge(*moves[-1])]]
-        words = f"Guard the way {_between(*moves[-1])} with an edge that has when="
-        words += _as_code(watch.needs) + " and tool_only=True" * guarded[0].tool_only
-        yield f"{words}.", _with_edges(spec, edges, guarded)
+                keys = [*next(tool.ensures for tool in spec.tools if tool.name == mover), key]
+                words = f"If {mover} always sets {key}, promise that with ensures={keys!r}."
+                yield words, with_tool(spec, mover, ensures=tuple(keys))
+        yield from _guarding(spec, *moves[-1], watch.needs)
     for move in reversed(moves[-2:]):
         if edges := _edges(spec, *move):
             yield f"Remove the edge {_between(*move)}.", _with_edges(spec, edges, [])
@@ -122,8 +120,9 @@ def _of_tool(watch: Watch, spec: FlowSpec) -> Iterator[Edit]:
         if watch.cleared_by is None:
             yield words, edited
         else:
-            words = f"Have {name} need {key} and use it up: when=Has({key!r}), consumes=[{key!r}]."
-            yield words, with_tool(edited, name, consumes=(key,))
+            used_up = next(tool.consumes for tool in spec.tools if tool.name == name)
+            words += f" Also add {key!r} to its consumes=, so that each run uses it up."
+            yield words, with_tool(edited, name, consumes=(*used_up, key))
 
 
 def _outputs(finding: Finding) -> list[tuple[str, ToolOutput]]:
@@ -153,9 +152,36 @@ def _also(spec: FlowSpec, name: str, option: str, condition: Condition) -> Edit:
     words = (
         f"Give {name} {option}={code}."
         if old is None
-        else f"Add {code} to the {option}= of {name}."
+        else f"Add {code} to the {option}= of {name}, with &."
     )
     return words, with_tool(spec, name, **{option: _joined(old, condition)})
+
+
+def _guarding(spec: FlowSpec, source: str, target: str, when: Condition) -> Iterator[Edit]:
+    """Have each edge between two phases demand this too, or else add one that does."""
+    code = _as_code(when)
+    if not (edges := _edges(spec, source, target)):
+        guard = Edge(source, target, when=when, tool_only=True)
+        yield from _adding(spec, guard, f"when={code}, tool_only=True")
+        return
+    guarded = [_guarded(edge, when) for edge in edges]
+    which = f"{'each' if edges[1:] else 'the'} edge {_between(source, target)}"
+    if all(edge.when is None for edge in edges):
+        words = f"Give {which} when={code}"
+    else:
+        words = f"Add {code} to the when= of {which}, with &"
+    if any(new.tool_only != old.tool_only for new, old in zip(guarded, edges, strict=True)):
+        words += ", and tool_only=True" + " to those that had no when=" * bool(edges[1:])
+    yield f"{words}.", _with_edges(spec, edges, guarded)
+
+
+def _adding(spec: FlowSpec, edge: Edge, options: str) -> Iterator[Edit]:
+    """An author can join only two phases of one flow, and names them as that flow does."""
+    source, target = (spec.layouts[name].phase for name in (edge.source, edge.target))
+    if source.member == target.member:
+        where = f" to the flow {source.member!r}" if source.member else ""
+        words = f"Add Edge({short_name(source)!r}, {short_name(target)!r}, {options}){where}."
+        yield words, _with_edges(spec, [], [edge])
 
 
 def _guarded(edge: Edge, when: Condition) -> Edge:

@@ -22,8 +22,8 @@ from turnstep.specs.judge import is_true
 from turnstep.specs.rulebook import Rulebook
 from turnstep.specs.rules import Rule
 
-BUDGET = 500_000
-"""The most sets of states that the search for one rule visits, by default."""
+BUDGET = 50_000
+"""How far the search for one rule goes, by default. See `Budget`."""
 
 _MOST_ADVISED = 5
 """To try a fix is to check the whole flow again, so only the first few findings get one."""
@@ -65,6 +65,7 @@ def check(
         found[at] = replace(finding, fix=advice.first_that_works(finding, spec, book, works))
     broken, depth = _test_predicates(survey, stepper, meter)
     found += [*broken, *([stepper.finding] if stepper.finding else [])]
+    found += [Finding(shape.KNOWN_KEYS, doubt, "") for doubt in book.doubts(spec)]
     failed = {finding.rule for finding in found}
     undecided = [x for x in verdicts if isinstance(x, Undecided) and x.rule not in failed]
     mentioned = {
@@ -167,7 +168,7 @@ def _test_predicates(
     predicates = survey.book.predicates
     if not predicates:
         return [], None
-    effort = min(budget.limit, 50_000)  # A real step costs many times what a set of states does.
+    effort = min(budget.limit, BUDGET)
     levels = list(exploring.every_short_one(survey, stepper, max(effort // 25, 1)))
     tried = chain(
         *levels,

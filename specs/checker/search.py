@@ -22,6 +22,8 @@ Progress: TypeAlias = Callable[[int], None]
 Price: TypeAlias = Callable[[Arc], int | None]
 """What an arc costs, or None if it is not to be taken."""
 
+SETS_PER_STATE = 50
+
 _GUESS = 10_000  # more than the length of any plan
 
 _MANY_CALLS = 8
@@ -41,15 +43,18 @@ class OutOfBudget(Exception):
 
 
 class Budget:
-    """Counts the layers and the real states that are visited. Each rule gets the whole `limit`."""
+    """Counts the sets of states that are visited. Each rule gets the whole `limit`.
+
+    Each unit of the limit pays for one step of the real kernel, or for `SETS_PER_STATE` sets.
+    """
 
     def __init__(self, limit: int, on_progress: Progress | None = None) -> None:
-        self.limit = self._left = limit
-        self.spent = 0
+        self.limit, self.spent = limit, 0
         self._on_progress = on_progress
+        self.renew()
 
     def renew(self) -> None:
-        self._left = self.limit
+        self._left = self.limit * SETS_PER_STATE
 
     def spend(self) -> None:
         if not self._left:

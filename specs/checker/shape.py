@@ -41,8 +41,12 @@ NO_LOOP = "no conditions move the conversation round in a loop"
 NEEDS_USER = "every loop waits for the user"
 NEVER_STUCK = "every conversation can still end"
 CAN_GO_BACK = "every digression can go back"
+KNOWN_KEYS = "every rule reads keys that the flow has"
 BUILT_IN = (REACHABLE, CAN_END, NO_LOOP)
-WARNINGS = (NEEDS_USER, NEVER_STUCK, CAN_GO_BACK)
+WARNINGS = (NEEDS_USER, NEVER_STUCK, CAN_GO_BACK, KNOWN_KEYS)
+
+_SUSPECTED = "The following may be so, but the check could neither show it nor rule it out."
+_HOW_TO_SETTLE = "Look at the conditions on the way there, and at what sets their keys."
 
 
 class Part(NamedTuple):
@@ -95,7 +99,7 @@ class Shape:
             problem = f"No conversation enters {_phases(missed)}. No edge or goes_to= gets there."
             yield Finding(REACHABLE, problem, "", about=tuple(missed))
         if unsure := [part for part in unsure if not self._is_found_by_exploring(part.sign)]:
-            why = f"This could be neither shown nor ruled out: {unsure[0].problem}"
+            why = f"{_SUSPECTED} {unsure[0].problem} {_HOW_TO_SETTLE}"
             yield Undecided(REACHABLE, why)
         elif not missed and not faults:
             yield Proved(REACHABLE)
@@ -133,7 +137,8 @@ class Shape:
             yield Finding(CAN_END, problem, "", trace, guessed, tuple(trapped))
             return
         if unsure:
-            yield Undecided(CAN_END, f"No way to end was found from {_phases(unsure)}.")
+            why = f"No way to end was found from {_phases(unsure)}. {_HOW_TO_SETTLE}"
+            yield Undecided(CAN_END, why)
         else:
             yield Proved(CAN_END)
         waits = [arc for arc in model.arcs if arc.target[0] == "speak"]
@@ -292,7 +297,7 @@ class Shape:
         problem = f"{subject} go round {_phases(phases)} without the user, up to the turn's limit."
         player = Player(self._model, self._stepper)
         if not _plays(player, plan):
-            return Undecided(rule, f"This could be neither shown nor ruled out: {problem}")
+            return Undecided(rule, f"{_SUSPECTED} {problem} {_HOW_TO_SETTLE}")
         return Finding(rule, problem, "", tuple(player.trace), guesses_of(plan), tuple(phases))
 
 

@@ -376,7 +376,7 @@ def a_list_that_is_fetched_and_not_read(mended):
 FRESH_CODE = only_after(tool="refund", succeeded="verify", each_time=True)
 
 
-@planted(FRESH_CODE, "consumes=['verified']")
+@planted(FRESH_CODE, "its consumes=")
 def a_code_that_works_twice(mended):
     refund = a_tool("refund", when=Has("verified"), consumes=["verified"] * mended)
     rules = [FRESH_CODE, only_if(tool="refund", holds="verified")]

@@ -71,7 +71,7 @@ def test_the_showpiece_reads_as_a_conversation():
 
 
 def test_a_rule_that_runs_out_of_budget_is_undecided_and_no_pass():
-    report = check(chain(10), budget=20)
+    report = check(chain(10), budget=1)
     assert (report.ok, report.complete) == (False, False)
     assert not report.findings, "What it did not get to is not unreachable."
     assert "every phase, edge and tool can be reached" in [each.rule for each in report.undecided]
@@ -82,7 +82,7 @@ def test_a_rule_that_runs_out_of_budget_is_undecided_and_no_pass():
 
 def test_a_budget_that_runs_out_on_one_rule_leaves_the_others_standing():
     rules = [comes_before("p29", "p28"), comes_before("p2", "p1"), comes_before("p28", "p29")]
-    report = check(chain(30), rules, budget=500)
+    report = check(chain(30), rules, budget=10)
     assert report.undecided[0].rule == rules[0].statement
     assert [finding.rule for finding in report.findings] == [rules[1].statement]
     assert rules[2].statement in report.proved
@@ -344,3 +344,9 @@ def test_added_replies_are_assumed_away_only_where_they_would_run_code():
     plain = check(Flow("f", [Phase("a")]))
     hooked = check(Flow("f", [Phase("a", after_reply=lambda ctx: None)]))
     assert ["add_reply" in report.assumptions[0] for report in (plain, hooked)] == [False, True]
+
+
+def test_a_budget_counts_as_it_did_in_the_first_release():
+    """These are the least with which that one passed."""
+    assert check(chain(10), budget=46)
+    assert check(chain(50), budget=206)

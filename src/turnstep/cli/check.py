@@ -32,7 +32,7 @@ def check(
         typer.Option(
             metavar="STATES",
             min=1,
-            help="The most sets of states to visit for each rule. [default: 500000]",
+            help="How far to search for each rule. [default: 50000]",
         ),
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Count warnings as findings.")] = False,
