@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from tests.checker.oracle.comparing import is_proved, model_with
 from tests.checker.oracle.world import World
-from tests.checker.planted import a_tool
-from turnstep import Above, Arg, Below, Edge, Equals, Flow, Has, In, Limits, Phase
-from turnstep.kernel import Event, ReplayFault, ToolSpec, steps
+from tests.checker.planted import a_tool, never_run
+from turnstep import Above, Arg, Below, Edge, Equals, Flow, Has, In, Limits, Phase, Team
+from turnstep.kernel import Event, ReplayFault, Retry, ToolSpec, steps
 from turnstep.kernel.spec.layout import Offer
 from turnstep.specs import at_most_once, check, comes_before, host, only_after, only_if, set_once
 from turnstep.specs.checker import deciding, shape
@@ -92,6 +92,35 @@ def test_only_a_route_that_is_long_enough_can_outrun_a_condition(monkeypatch):
     assert check(Flow("f", phases, edges=edges, limits=Limits(transitions=1)), rules).findings
     monkeypatch.setattr(limits, "may_run_out", lambda survey: True)
     assert check(Flow("f", phases, edges=edges), rules, budget=500).undecided
+
+
+def test_a_retry_after_too_many_handoffs_outruns_a_condition():
+    tools = [a_tool("ban", sets=["banned"]), a_tool("pay")]
+    edges = [Edge("desk", "out", when=Has("banned"))]
+    phases = [Phase("desk", tools=tools), Phase("out")]
+    back = Flow("back", phases, edges=edges, handoff_to=["front"], description="The back.")
+    front = Flow("front", [Phase("door")], handoff_to=["back"], description="The front.")
+    team = Team([front, back], limits=Limits(handoffs=1), local_keys=[])
+    report = check(team, [only_if(tool="pay", holds=~Has("banned")), host(signals=[])])
+    (finding,) = report.findings
+    assert Retry() in finding.events
+
+
+def test_only_a_start_that_can_fail_lets_goto_skip_the_first_phase():
+    def flow(**code):
+        return Flow("f", [Phase("terms", **code), Phase("pay")])
+
+    rules = [comes_before("terms", "pay"), host(goes_to=["pay"])]
+    assert check(flow(), rules)
+    assert not check(flow(handler=never_run, goes_to=[]), rules)
+
+
+def test_a_sub_flow_ends_with_a_result_only_if_a_tool_has_succeeded():
+    phases = [Phase("ask", tools=[a_tool("code", goes_to=["ok"])]), Phase("ok", final=True)]
+    auth = Flow("auth", phases, description="Sign in.")
+    phases = [Phase("home"), Phase("pay", tools=[a_tool("wire")])]
+    flow = Flow("f", phases, edges=[Edge("home", "pay", when=Has("auth"))], subflows=[auth])
+    assert check(flow, [only_after(tool="wire", succeeded="code")])
 
 
 @pytest.mark.parametrize("kind", coverage.ACCOUNTS)

@@ -23,8 +23,11 @@ def add_starts(model: Model) -> None:
         for start, wants, length in ((Start(phase), spec.greet, 0), (Start(phase, WORDS), True, 3)):
             details: dict[str, Any] = {"cue": Send(start), "guesses": guesses.start(phase)}
             model.add(seeded, going, assigns=[(model.wants, wants)], length=length, **details)
-    for phase in host.goes_to:  # after a start that failed
-        model.add(seeded, model.going(None, phase), rare=True)
+    # Only code can fail a start. No phase has then been entered, and `goto` enters the first.
+    firsts = [spec.layouts[name].phase for name in (spec.initial, *spec.starts_at)]
+    if any(phase.code or phase.guardrails for phase in firsts):
+        for name in host.goes_to:
+            model.add(seeded, model.going(None, name), rare=True)
 
 
 def add_turn(model: Model, layout: PhaseLayout) -> None:

@@ -10,6 +10,7 @@ from turnstep.specs.checker.deciding import breaches
 from turnstep.specs.checker.model import END, START, Survey, model_of
 from turnstep.specs.checker.search import Budget, is_reachable
 from turnstep.specs.rulebook import Rulebook
+from turnstep.specs.rules import Host
 
 
 class Evidence:
@@ -37,7 +38,10 @@ class Evidence:
 
 
 def model_with(spec, rules):
-    return model_of(Survey(spec, Rulebook.of(spec, rules)))
+    """Unlike a check, it takes a rule on a key that the flow does not have."""
+    host = next((rule for rule in rules if isinstance(rule, Host)), Host())
+    watches = tuple(rule for rule in rules if rule is not host)
+    return model_of(Survey(spec, Rulebook(watches, (), host)))
 
 
 def is_proved(rule, model):

@@ -116,6 +116,7 @@ def without_words(world, state):
         histories={},
         notes=(),
         written_off={},
+        recoveries=min(state.recoveries, state.spec.limits.recoveries + 1),
         # The last replies are kept only so that an interruption can cut them.
         latest=world.has("unheard") and state.latest,
         spoken=world.has("unheard") and replies,
