@@ -4,7 +4,7 @@ The kernel decides what a conversation does. This package stores each event befo
 begin, carries those effects out, and sees that only one worker does so at a time. Here is the way
 of `await runtime.conversation("c").send("Hi", id="m1")`:
 
-1. `conversation` turns the call into the event `UserSaid`, and a `Waiter` for its reply.
+1. `conversation` has `inputs` make the event `UserSaid`, and makes a `Waiter` for its reply.
 2. `requests` looks the id up. A repeat joins its turn or gets the stored reply. This one is new.
 3. The `Session` of "c" calls `step`, and its `Cursor` appends the event to the journal. The same
    write takes the conversation's lease, since there is now work to do.

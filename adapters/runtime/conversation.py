@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, Literal, Protocol, TypeVar, overload
 
 from turnstep.adapters.authoring.attachment import Attachment
-from turnstep.adapters.authoring.data import as_json, private_copy
+from turnstep.adapters.authoring.data import private_copy
 from turnstep.adapters.errors import RejectedError
 from turnstep.adapters.execution.files import bytes_of, checked_attachments
+from turnstep.adapters.runtime import inputs
 from turnstep.adapters.runtime.archive import replayed
 from turnstep.adapters.runtime.drafts import Draft, call_early
 from turnstep.adapters.runtime.early_call import EarlyCall
@@ -20,20 +21,18 @@ from turnstep.adapters.runtime.requests import submit
 from turnstep.adapters.runtime.session import Session
 from turnstep.adapters.runtime.stream import OnLeave, Stream
 from turnstep.adapters.runtime.waiters import StreamWaiter, Waiter
-from turnstep.effects import AskApproval, Confirmation, Data, Decision, Message, OpenTask, Usage
+from turnstep.effects import AskApproval, Confirmation, Message, OpenTask, Usage
 from turnstep.kernel import (
     AssistantSaid,
     Done,
     Event,
     Goto,
-    Interrupt,
     Retry,
     Signal,
     Start,
     State,
     UserSaid,
     approvals,
-    hosting,
     initial_state,
     queries,
     transcribe,
@@ -64,7 +63,7 @@ class Conversation:
         run_sync: _RunSync,
     ) -> None:
         self.id = checked_id(id)
-        self._seed = _data(seed, "state")
+        self._seed = inputs.data(seed, "state")
         self._sessions = sessions
         self._journals = journals
         self._run_sync = run_sync
@@ -94,7 +93,7 @@ class Conversation:
         With `attachments`, the text may be empty.
         """
         sent = checked_attachments(attachments)
-        return await self._turn(_message(text, id, transition_to, answers, sent), None, sent)
+        return await self._turn(inputs.message(text, id, transition_to, answers, sent), None, sent)
 
     def send_sync(
         self,
@@ -124,7 +123,8 @@ class Conversation:
     ) -> Stream:
         """`send`, with the turn's updates as they happen."""
         sent = checked_attachments(attachments)
-        return self._stream(_message(text, id, transition_to, answers, sent), on_leave, None, sent)
+        event = inputs.message(text, id, transition_to, answers, sent)
+        return self._stream(event, on_leave, None, sent)
 
     def follow(
         self,
@@ -143,7 +143,7 @@ class Conversation:
         """
 
         def message(id: str | None, answers: Answers) -> UserSaid:
-            return _message(text, id, None, answers)
+            return inputs.message(text, id, None, answers)
 
         early_call = await call_early(await self._session(), message(None, None), self._seed)
         return Draft(text, early_call, message, self._turn, self._stream)
@@ -158,23 +158,22 @@ class Conversation:
 
     async def signal(self, name: str, data: Mapping[str, Any] | None = None) -> Reply:
         """Merge `data` into the flow's, fire the edge of this name, and let the model speak."""
-        return await self._turn(Signal(_text(name, "A signal's name"), _data(data, "data")))
+        return await self._turn(inputs.signal(name, data))
 
     async def goto(self, phase: str) -> Reply:
         """Move to a phase, whatever the edges say. Only a final one or one with `say` speaks."""
-        return await self._turn(Goto(_text(phase, "A phase's name")))
+        return await self._turn(inputs.goto(phase))
 
     async def confirm(self, id: str, *, yes: bool) -> Reply:
         """Answer the open question from a button. The same answer again gets the same reply."""
-        return await self._turn(button(id, yes))
+        return await self._turn(inputs.button(id, yes))
 
     async def add_reply(self, text: str, *, author: str = "", deliver: bool = False) -> Reply:
         """Record words on the assistant's behalf, by a person or by your code.
 
         The user has been told them already, unless you ask to `deliver` them through `on_reply`.
         """
-        said = _text(text, "A reply"), _text(author, "author="), _flag(deliver, "deliver=")
-        return await self._turn(AssistantSaid(*said))
+        return await self._turn(inputs.added_reply(text, author, deliver))
 
     async def retry(self) -> Reply:
         """Take up the last turn from where it failed, or from where a crash left it."""
@@ -189,20 +188,15 @@ class Conversation:
         reason: str = "",
     ) -> Reply:
         """Answer an approval, perhaps with other `arguments`, and let its turn go on."""
-        _flag(approve, "approve=")
-        edited = None if arguments is None else _data(arguments, "arguments")
-        return await self._turn(Done(id, Decision(approve, edited, _text(reason, "A reason"))))
+        return await self._turn(inputs.decision(id, approve, arguments, reason))
 
     async def interrupt(self, heard: str | None = None, *, turn: int | None = None) -> None:
         """Stop the reply, if there is one, and keep only what was `heard` of it.
 
         With `turn`, this is about the reply of that number, and leaves a newer turn alone.
         """
-        if turn is not None and type(turn) is not int:
-            raise RejectedError("invalid", f"turn= is a reply's turn, not {type(turn).__name__}.")
-        event = Interrupt(heard if heard is None else _text(heard, "heard="), turn)
         try:
-            await self._submit(event, None)
+            await self._submit(inputs.interruption(heard, turn), None)
         except RejectedError as error:
             if error.code not in ("stale", "not_started", "ended"):
                 raise
@@ -291,44 +285,3 @@ class Conversation:
         if session.leaving is not None:
             await asyncio.wait([session.leaving])
         return self._sessions(self.id)
-
-
-def button(id: str, yes: bool) -> UserSaid:
-    """The event of `confirm`."""
-    event = hosting.button(_text(id, "A question's id"), yes=_flag(yes, "yes="))
-    checked_id(event.id or "", "question")
-    return event
-
-
-def _message(
-    text: str,
-    id: str | None,
-    transition_to: str | None,
-    answers: Answers,
-    sent: Iterable[Attachment] = (),
-) -> UserSaid:
-    if transition_to is not None:
-        _text(transition_to, "A phase's name")
-    if answers is not None and answers is not False and not isinstance(answers, str):
-        raise RejectedError("invalid", "answers= takes reply.confirmation.id, or False.")
-    id = id if id is None else checked_id(id, "message")
-    refs = tuple([each.ref for each in sent])
-    return UserSaid(_text(text, "A message"), id, transition_to, answers=answers, attachments=refs)
-
-
-def _flag(value: bool, name: str) -> bool:
-    if not isinstance(value, bool):
-        raise RejectedError("invalid", f"{name} is True or False, not {value!r}.")
-    return value
-
-
-def _text(value: str, what: str) -> str:
-    if not isinstance(value, str):
-        raise RejectedError("invalid", f"{what} is a string, not {type(value).__name__}.")
-    return value
-
-
-def _data(value: Mapping[str, Any] | None, name: str) -> Data:
-    if value is not None and not isinstance(value, Mapping):
-        raise RejectedError("invalid", f"{name}= is a dict, not {type(value).__name__}.")
-    return {key: as_json(item, f"{name}[{key!r}]") for key, item in (value or {}).items()}

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 
 from turnstep.adapters.errors import RejectedError, TurnError, TurnstepError
 from turnstep.adapters.runtime import Runtime, Stream, TextDelta
-from turnstep.adapters.runtime.conversation import button
+from turnstep.adapters.runtime.inputs import button
 from turnstep.adapters.runtime.replies import Answers
 from turnstep.adapters.serve.access import Access
 from turnstep.adapters.serve.commands import APPROVAL, Answer, Command, Rejoin, Send

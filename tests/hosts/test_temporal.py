@@ -513,6 +513,17 @@ async def test_attachments_go_through_a_store_and_stay_out_of_the_history(client
     assert sum(map(len, lines)) > len(large.data) and list(replay(lines))
 
 
+async def test_a_bad_argument_is_refused_by_name_before_the_workflow_hears_of_it(chat):
+    for request, words in (
+        (chat.send(5), "A message is a string"),
+        (chat.send("Hi.", answers=True), "answers= takes"),
+        (chat.decide("1.t1", approve="no"), "approve= is True or False"),
+        (chat.add_reply("Hi.", deliver="no"), "deliver= is True or False"),
+        (chat.interrupt(turn="1"), "turn= is a reply's turn"),
+    ):
+        assert words in str(await rejection(request))
+
+
 async def test_attachments_need_a_store_at_both_ends(client, queue, chat, serving):
     with pytest.raises(SetupError, match="both TemporalConversation and FlowWorker"):
         await chat.send("Look.", attachments=[RED])

@@ -14,7 +14,7 @@ from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from turnstep.adapters.authoring.attachment import Attachment
-from turnstep.adapters.authoring.data import as_json, private_copy
+from turnstep.adapters.authoring.data import private_copy
 from turnstep.adapters.errors import RejectedError, SetupError, StoreError, TurnError
 from turnstep.adapters.execution.code import program_of
 from turnstep.adapters.execution.files import (
@@ -34,25 +34,19 @@ from turnstep.adapters.hosts.temporal.wire import (
     pack,
     unpack,
 )
-from turnstep.adapters.runtime.conversation import button
+from turnstep.adapters.runtime import inputs
 from turnstep.adapters.runtime.journals import checked_id, file_line
 from turnstep.adapters.runtime.replies import Answers, Reply
 from turnstep.adapters.stores import AttachmentStore
-from turnstep.effects import AskApproval, Confirmation, Data, Decision, Message, OpenTask, Usage
+from turnstep.effects import AskApproval, Confirmation, Message, OpenTask, Usage
 from turnstep.kernel import (
     FORMAT,
-    AssistantSaid,
-    Done,
     Entry,
-    Goto,
     Header,
-    Interrupt,
     ReplayFault,
     Retry,
-    Signal,
     Start,
     State,
-    UserSaid,
     approvals,
     decode,
     queries,
@@ -90,7 +84,7 @@ class TemporalConversation:
         self.id = checked_id(id)
         self._client = client
         self._task_queue = task_queue
-        self._seed = _data(state, "state")
+        self._seed = inputs.data(state, "state")
         self._code = None if flow is None else program_of(flow).bind(self.id)
         self._handle = client.get_workflow_handle(id)
 
@@ -109,29 +103,28 @@ class TemporalConversation:
         answers: Answers = None,
         attachments: Iterable[Attachment] = (),
     ) -> Reply:
-        key = None if id is None else wire.message_key(checked_id(id, "message"))
         if (sent := checked_attachments(attachments)) and self._store is None:
             raise SetupError(
                 "On Temporal, attachments stay out of the history. Give one store= to both "
                 "TemporalConversation and FlowWorker."
             )
-        refs = tuple([each.ref for each in sent])
-        event = UserSaid(text, id, transition_to, answers=answers, attachments=refs)
+        event = inputs.message(text, id, transition_to, answers, sent)
+        key = None if event.id is None else wire.message_key(event.id)
         async with kept_unless_rejected(self._store, self.id, bytes_of(sent)):
             return await self._turn(event, key)
 
     async def confirm(self, id: str, *, yes: bool) -> Reply:
-        event = button(id, yes)
+        event = inputs.button(id, yes)
         return await self._ask(event, wire.message_key(event.id or ""))
 
     async def signal(self, name: str, data: Mapping[str, Any] | None = None) -> Reply:
-        return await self._turn(Signal(name, _data(data, "data")))
+        return await self._turn(inputs.signal(name, data))
 
     async def goto(self, phase: str) -> Reply:
-        return await self._turn(Goto(phase))
+        return await self._turn(inputs.goto(phase))
 
     async def add_reply(self, text: str, *, author: str = "", deliver: bool = False) -> Reply:
-        return await self._turn(AssistantSaid(text, author, deliver))
+        return await self._turn(inputs.added_reply(text, author, deliver))
 
     async def retry(self) -> Reply:
         return await self._ask(Retry())
@@ -144,12 +137,11 @@ class TemporalConversation:
         arguments: Mapping[str, Any] | None = None,
         reason: str = "",
     ) -> Reply:
-        edited = None if arguments is None else _data(arguments, "arguments")
-        return await self._ask(Done(id, Decision(approve, edited, reason)))
+        return await self._ask(inputs.decision(id, approve, arguments, reason))
 
     async def interrupt(self, heard: str | None = None, *, turn: int | None = None) -> None:
         with _unless_rejected("stale", "not_started", "ended"):
-            await self._ask(Interrupt(heard, turn))
+            await self._ask(inputs.interruption(heard, turn))
 
     async def state(self) -> dict[str, Any]:
         state = await self._kernel_state()
@@ -335,10 +327,3 @@ def _checked(request: Submission) -> Submission:
 
 def _refuse(reason: str) -> None:
     raise RejectedError("invalid", f"An argument has the wrong type. {reason}")
-
-
-def _data(value: Mapping[str, Any] | None, name: str) -> Data:
-    if value is not None and not isinstance(value, Mapping):
-        raise RejectedError("invalid", f"{name}= is a dict, not {type(value).__name__}.")
-    data: Data = as_json(dict(value or {}), name)
-    return data
