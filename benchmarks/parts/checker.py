@@ -14,6 +14,7 @@ LARGE = (
     ("{} hand-written forms, each reachable from all", large_flows.hand_written_forms, 25),
     ("{} `Form`s of five fields", large_flows.nested_forms, 25),
     ("{} tools with no `sets=`", large_flows.undeclared_tools, 100),
+    ("{} sub-flows of three phases, each on offer in all", large_flows.nested_subflows, 10),
 )
 
 

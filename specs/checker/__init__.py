@@ -14,8 +14,9 @@
 So a wrong finding is impossible, and a wrong proof needs a real conversation that the model does
 not allow. `model` argues that there is none, and the oracle in tests/checker looks for one.
 
-`deciding` takes a rule through those steps, `shape` does the same for the faults that need no rule,
-and `advice` tries out fixes.
+`deciding` takes a rule through those steps, and `shape` does the same for the faults that need no
+rule. `choosing` and `solving` find a call's values, `explaining` words a verdict, and `advice`
+tries out fixes.
 """
 
 from turnstep.specs.checker.checking import check

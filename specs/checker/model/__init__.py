@@ -22,8 +22,8 @@ the same entries, starts and writes. Nothing is counted, so nothing is bounded:
 - Failures. A retry goes on from where the turn failed, as if it had not. A turn that is not retried
   leaves its phase idle, with a failed transition undone.
 - Limits, guards, guardrails, approvals and types. They only ever stop something, and the graph may
-  stop anywhere that the kernel may. The exception is a limit that keeps a condition from firing its
-  edge, which is a rare arc.
+  stop anywhere that the kernel may. The exception is a limit on transitions or handoffs that keeps
+  a condition from firing its edge, which is a rare arc.
 
 An ordinary arc is meant to be exact, and has a cue by which it can be acted out. A rare one covers
 what is hard to act out or may be impossible, and a plan takes it only as a last resort. Proofs take
