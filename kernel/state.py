@@ -125,6 +125,7 @@ class Call(Value, frozen=True):
     follows: int = 0  # how many of the reply's calls had been written when it started
     submits: bool = False  # it has completed a form, and is now a call of that form's tool
     opened_task: bool = False
+    repeated: bool = False  # a try of it was lost in a crash, and may have acted
 
     @property
     def is_over(self) -> bool:

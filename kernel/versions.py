@@ -49,6 +49,10 @@ class Behaviour(Value, frozen=True):
     # lost is accepted late. Before, the first was asked for without end, and the second rejected.
     tracks_recoveries: bool = False
 
+    # If a tool that runs again after a crash fails, its outcome is unknown, since the lost try may
+    # have acted. Before, it counted as not having run, and so `once` let it run anew.
+    doubts_repeated_failure: bool = False
+
     # A request says how much of its prompt may change, so that the rest can be cached.
     marks_changing_text: bool = False
 

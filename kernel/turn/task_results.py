@@ -141,7 +141,10 @@ def recover(d: Draft, event: Recovered) -> Rejected | None:
         for task in lost:
             if isinstance(task, RunTool | RunAction):
                 late_results.write_off(d, task)
-    d.effects += [task for task in tasks if task not in lost]
+    for task in (task for task in tasks if task not in lost):
+        d.effects.append(task)
+        if isinstance(task, RunTool):
+            tools.on_repeat(d, task)
     for task in lost:
         d.forget(task)
         _handlers(task)[1](d, task, problem)

@@ -113,7 +113,7 @@ def on_output(d: Draft, task: RunTool, output: ToolOutput) -> None:
 
 def on_tool_failure(d: Draft, task: RunTool, problem: Problem) -> None:
     call = _answered(d, task.id)
-    if problem.kind in _MAY_HAVE_ACTED:
+    if problem.kind in _MAY_HAVE_ACTED or call.repeated:
         error = wording.outcome_unknown(problem.message)
         if call.submits:  # Left open, it would invite a second run.
             stack.end(d, call.name, "dropped")
@@ -121,6 +121,12 @@ def on_tool_failure(d: Draft, task: RunTool, problem: Problem) -> None:
         release(d, task)
         error = problem.message or wording.TOOL_FAILED
     _go_on(d, replace(call, error=error))
+
+
+def on_repeat(d: Draft, task: RunTool) -> None:
+    """After a crash, an idempotent tool is asked for again."""
+    if d.spec.behaviour.doubts_repeated_failure:
+        _put(d, replace(_answered(d, task.id), task=task.id, repeated=True))
 
 
 def on_decision(d: Draft, task: AskApproval, decision: Decision) -> None:

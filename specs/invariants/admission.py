@@ -22,7 +22,7 @@ from turnstep.specs.invariants.batches import Batches
 from turnstep.specs.invariants.conditions import holds, with_numbers
 from turnstep.specs.invariants.contracts import is_open
 from turnstep.specs.invariants.observed import Observed
-from turnstep.specs.invariants.tools import did_not_act
+from turnstep.specs.invariants.tools import Tries
 
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(Z|[+-]\d\d:\d\d)")
 
@@ -112,9 +112,10 @@ class OncePer:
 
     def __init__(self) -> None:
         self.used: dict[str, list[tuple[str, Data]]] = {}  # by task id
+        self.tries = Tries()
 
     def __call__(self, seen: Observed) -> Iterator[str]:
-        if isinstance(seen.answered, RunTool) and did_not_act(seen.event):
+        if self.tries.did_not_act(seen) and seen.answered is not None:
             self.used.pop(seen.answered.id, None)
         for task in seen.new(RunTool):
             if (tool := seen.tool(task.phase, task.name)) and tool.once_per:

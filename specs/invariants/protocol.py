@@ -91,10 +91,11 @@ def recovery_repeats_only_what_is_safe(seen: Observed) -> Iterator[str]:
     gives_up = spec.behaviour.tracks_recoveries and seen.before.recoveries >= spec.limits.recoveries
     for task in waiting(seen.before):
         safe = isinstance(task, AskApproval) or not gives_up
-        if safe and isinstance(task, RunTool | RunAction):
-            phase = seen.phase(task.phase)
-            parts = phase.tools if isinstance(task, RunTool) else phase.actions
-            safe = any(part.name == task.name and part.idempotent for part in parts)
+        if safe and isinstance(task, RunTool):
+            safe = (tool := seen.tool(task.phase, task.name)) is not None and tool.idempotent
+        elif safe and isinstance(task, RunAction):
+            actions = seen.phase(task.phase).actions
+            safe = any(each.name == task.name and each.idempotent for each in actions)
         if seen.effects.count(task) != safe:
             yield f"{task!r} was asked for again {seen.effects.count(task)} times."
 

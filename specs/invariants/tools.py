@@ -21,7 +21,7 @@ from turnstep.effects import (
     TurnEnded,
     TurnFailed,
 )
-from turnstep.kernel import Event, Failed, State, Upgraded
+from turnstep.kernel import Failed, Recovered, State, Upgraded
 from turnstep.specs.invariants.observed import Observed, settled_phase
 
 
@@ -148,11 +148,12 @@ class OnceTools:
 
     def __init__(self) -> None:
         self.holders: dict[str, str] = {}  # by tool, the task that spent it
+        self.tries = Tries()
 
     def __call__(self, seen: Observed) -> Iterator[str]:
         freed = [cancel.id for cancel in seen.new(Cancel)]
-        asked, event = seen.answered, seen.event
-        if isinstance(asked, AskApproval) or (isinstance(asked, RunTool) and did_not_act(event)):
+        asked, did_not_act = seen.answered, self.tries.did_not_act(seen)
+        if asked is not None and (did_not_act or isinstance(asked, AskApproval)):
             freed.append(asked.id)
         self.holders = {key: id for key, id in self.holders.items() if id not in freed}
         for task in _started(seen):
@@ -194,11 +195,22 @@ class TurnLimits:
                     yield f"The turn has used {count} {name}."
 
 
-def did_not_act(answer: Event) -> bool:
-    """Whether a tool is known to have done nothing, so that it may be called again."""
-    if not isinstance(answer, Failed):
-        return False
-    return not (isinstance(answer.error, Problem) and answer.error.kind in ("timeout", "unknown"))
+class Tries:
+    """Knows which tools were asked for again after a crash, and so may have acted before."""
+
+    def __init__(self) -> None:
+        self._repeated: set[str] = set()
+
+    def did_not_act(self, seen: Observed) -> bool:
+        """Whether this step shows that a tool did nothing, so that it may be called again."""
+        answer = seen.event
+        if isinstance(answer, Recovered) and seen.before.spec.behaviour.doubts_repeated_failure:
+            self._repeated |= {each.id for each in seen.effects if isinstance(each, RunTool)}
+            self._repeated -= {each.id for each in seen.new(RunTool)}
+        if not (isinstance(answer, Failed) and isinstance(seen.answered, RunTool)):
+            return False
+        kind = answer.error.kind if isinstance(answer.error, Problem) else "error"
+        return kind not in ("timeout", "unknown") and answer.id not in self._repeated
 
 
 def _started(seen: Observed) -> list[RunTool | AskApproval]:

@@ -329,7 +329,8 @@ async def test_the_manuals_worker_and_client(client):
         await asyncio.wait([worker])
 
 
-async def test_a_worker_is_killed_mid_turn(client, queue, serving):
+@pytest.mark.parametrize("second_try", ["Found.", "Outcome unknown"])
+async def test_a_worker_is_killed_mid_turn(client, queue, serving, second_try):
     pay, ask, thank = [TemporalConversation(client, queue + n, task_queue=queue) for n in "123"]
     address = client.service_client.config.target_host
     worker = await asyncio.create_subprocess_exec(
@@ -349,6 +350,8 @@ async def test_a_worker_is_killed_mid_turn(client, queue, serving):
 
     async def run(name, key):
         ran.append((name, key))
+        if second_try != "Found.":
+            raise ConnectionError
         return "Found."
 
     async with serving(doomed_worker.flow, ["Here again."] * 2, deps=run):
@@ -356,7 +359,7 @@ async def test_a_worker_is_killed_mid_turn(client, queue, serving):
         charged, found = (await pay.transcript())[2].results
     assert (paid.text, asked.text, thanked.phase) == ("Here again.", "Here again.", "thank")
     assert ran == [("look_up", begun["look_up"])]
-    assert charged.content.startswith("Outcome unknown") and found.content == "Found."
+    assert charged.content.startswith("Outcome unknown") and found.content.startswith(second_try)
 
 
 async def test_a_caller_that_is_cancelled_leaves_its_turn_running(chat, serving):

@@ -304,6 +304,15 @@ def test_after_a_crash_only_what_is_safe_runs_again_and_with_the_same_key():
     assert "only once" in chat.reply(call("pay"))[0]
 
 
+def test_a_tool_that_fails_on_its_second_try_may_have_acted_on_its_first():
+    chat = Chat(phase("a", tools=[tool("pay", once=True, idempotent=True)]))
+    chat.user()
+    chat.reply(call("pay"))
+    chat.send(Recovered())
+    assert "Outcome unknown: No route." in chat.send(Failed(chat.task(RunTool).id, "No route."))[0]
+    assert "only once" in chat.reply(call("pay"))[0]
+
+
 def test_after_a_crash_an_action_runs_again_only_if_it_is_idempotent():
     chat = Chat(phase("a", actions=[ActionSpec("mail"), ActionSpec("log", idempotent=True)]))
     assert chat.send(Recovered()) == ["Mishap unknown", "RunAction a.log"]

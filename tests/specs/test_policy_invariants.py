@@ -65,6 +65,7 @@ from turnstep.specs import call
 
 PAY = tool("pay", takes=["to"], confirm="Pay {to} the {seed}?")
 REFUND = tool("refund", takes=["n"], allow=Below(Arg("n"), 50), once_per=("n",), guard=True)
+REPEATABLE = tool("refund", takes=["n"], once_per=("n",), idempotent=True)
 COMMIT = tool("commit", when=Has("seed"))
 SIGN_IN = tool("sign_in", ensures=("user",))
 APPROVED = tool("wire", approval=True, approval_timeout=60.0, guard=True)
@@ -231,6 +232,16 @@ def calling(*calls, **output):
     return conversation
 
 
+def failing_after_a_crash(chat):
+    chat.user()
+    chat.reply(call("refund", n=5))
+    chat.checked()
+    chat.send(Recovered())
+    chat.send(Failed(chat.task(RunTool).id, "No route."))
+    chat.reply(call("refund", n=5))
+    chat.checked()
+
+
 def approving(chat):
     calling(call("wire"))(chat)
     chat.decide(True)
@@ -264,6 +275,8 @@ CALLS = [
      with_other(claims, "_plain", lambda value, has_decimals: value)),
     ("no_once_per_value_is_used_twice", spec(REFUND),
      calling(call("refund", n=5), call("refund", n=5)), forgets(spent=())),
+    ("no_once_per_value_is_used_twice", spec(REPEATABLE), failing_after_a_crash,
+     with_other(tools, "on_repeat", lambda d, task: None)),
     ("no_tool_runs_without_its_checks", spec(REFUND), calling(call("refund", n=5)),
      follows(spec(replace(REFUND, guard=False)))),
     ("no_tool_runs_without_its_checks", spec(APPROVED), approving,

@@ -21,7 +21,7 @@ from turnstep.adapters.hosts.temporal.wire import FlowInfo, FlowQuery, TaskInput
 from turnstep.adapters.hosts.temporal.workflow import ConversationWorkflow
 from turnstep.adapters.models.calling import Models
 from turnstep.adapters.stores import AttachmentStore
-from turnstep.effects import CallModel, Model, ModelAdapter, Rejected
+from turnstep.effects import CallModel, Model, ModelAdapter, Problem, Rejected, RunTool
 from turnstep.kernel import Done, Failed, State, hosting, initial_state
 from turnstep.kernel.journal.upgrades import succession_fault
 from turnstep.kernel.spec.policy import options_used
@@ -140,6 +140,8 @@ class _Activities:
             answer = hosting.storable(await self._answer(job, state))
         finally:
             heart.cancel()
+        if isinstance(job.task, RunTool) and activity.info().attempt > 1:
+            answer = _in_doubt(answer)
         if len(pack(answer)) > wire.EVENT_BYTES:
             too_large = Rejected("limit", wire.too_large("It", wire.EVENT_BYTES))
             answer = hosting.substitute(answer, too_large) or Failed(answer.id, too_large.reason)
@@ -161,6 +163,14 @@ class _Activities:
 
     def _code(self) -> Code:
         return self._program.bind(_conversation_id(), self._deps)
+
+
+def _in_doubt(answer: Done | Failed) -> Done | Failed:
+    """Temporal tries again unseen by the kernel, and the try that was lost may have acted."""
+    if isinstance(answer, Done):
+        return answer
+    error = answer.error
+    return Failed(answer.id, Problem("unknown", error if isinstance(error, str) else error.message))
 
 
 async def _beat() -> None:

@@ -74,7 +74,7 @@ ACCOUNTS: dict[type[Struct], dict[str, str]] = {
         _WORDS: "ignores_notices trims_whole_replies explains_call_limit marks_changing_text "
         "drops_least_history counts_usage_by_model counts_history_tokens takes_splices "
         "upgrade_keeps_turn_whole",
-        _STOPS: "edges_wait_for_heard_reply tracks_recoveries",
+        _STOPS: "edges_wait_for_heard_reply tracks_recoveries doubts_repeated_failure",
     },
     State: {
         _MODELLED: "spec user_spoke returns data locals spent owed question stack home",
