@@ -5,15 +5,14 @@ of the wrong type is a failure, not a guess: a guardrail written as a predicate 
 through by returning False.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, assert_never
 
-from turnstep.adapters.authoring.blocks.builtin import Template
 from turnstep.adapters.authoring.callbacks import Function, a_kind, off_loop
 from turnstep.adapters.authoring.contexts import ToolContext
 from turnstep.adapters.authoring.data import encodable
 from turnstep.adapters.authoring.tools.guards import CallInspector
-from turnstep.adapters.authoring.tools.signatures import BadArguments
+from turnstep.adapters.authoring.tools.signatures import BadArguments, Signature
 from turnstep.adapters.execution.failures import TaskFailure, found, gone, subject
 from turnstep.adapters.execution.workspace import IsolatedWorkspace
 from turnstep.effects import (
@@ -31,6 +30,8 @@ from turnstep.effects import (
     Words,
     WriteQuestion,
 )
+from turnstep.kernel import Arg, ToolSpec
+from turnstep.kernel.spec.conditions import comparisons
 
 PolicyTask: TypeAlias = (
     CheckArguments | RunGuard | WriteQuestion | RunJudge | RunGuardrail | CheckOutput
@@ -65,20 +66,27 @@ async def run(task: PolicyTask, workspace: IsolatedWorkspace) -> EffectResult:
 
 
 def _check_arguments(task: CheckArguments, workspace: IsolatedWorkspace) -> Checked:
-    tool = found(workspace.site.code.tools, task.name, task)
+    signature = found(workspace.site.code.tools, task.name, task).signature
     try:
-        arguments = tool.signature.check(task.arguments)
-        if isinstance(tool.options.get("confirm"), str | Template):
-            _refuse_unnamed(arguments, tool.signature.schema.get("properties", {}))
+        arguments = signature.check(task.arguments)
+        if mistakes := list(_unjudgeable(arguments, workspace.tool_spec, signature)):
+            raise BadArguments.of(mistakes, signature.parameter_of)
     except BadArguments as error:
         raise TaskFailure("invalid", str(error)) from error
     return Checked(arguments)
 
 
-def _refuse_unnamed(arguments: Data, properties: Data) -> None:
-    """A schema may allow arguments that it does not name, but no template could read those back."""
-    if unnamed := [name for name in arguments if name not in properties]:
-        raise BadArguments.of([f"{name[:64]}: no such argument" for name in unnamed], properties)
+def _unjudgeable(arguments: Data, tool: ToolSpec, signature: Signature) -> Iterator[str]:
+    """What the function would get, and its policy would not see."""
+    if isinstance(tool.confirm, str):  # A schema may allow more than a template can read back.
+        unnamed = [name for name in arguments if name not in tool.parameters]
+        yield from (f"{name[:64]}: no such argument" for name in unnamed)
+    read = [test.key.name for test in comparisons(tool.allow) if isinstance(test.key, Arg)]
+    # The function may have a default that the schema lacks, or that JSON cannot stand for.
+    for name in dict.fromkeys([*read, *tool.once_per]):
+        parameter = signature.parameter_of.get(name, name)
+        if name not in arguments and signature.defaults().get(parameter) is not None:
+            yield f"{name}: missing"
 
 
 async def _inspect(

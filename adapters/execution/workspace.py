@@ -46,7 +46,7 @@ from turnstep.effects import (
     ToolOutput,
     WriteQuestion,
 )
-from turnstep.kernel import queries
+from turnstep.kernel import ToolSpec, queries
 from turnstep.kernel.hosting import may_splice
 from turnstep.kernel.prompt.blocks import code_refs
 from turnstep.kernel.spec.validation import unknown_phase
@@ -107,6 +107,13 @@ class IsolatedWorkspace:
     def move_to(self, site: Site) -> None:
         """Go on with the code of another flow that serves in this phase."""
         self.site, self.phase = site, site.phase
+
+    @property
+    def tool_spec(self) -> ToolSpec:
+        """The tool that the task is about, as the kernel judges it."""
+        tool = self._state.spec.layouts[self._stored_phase].offers[self._tool or ""].tool
+        assert tool is not None
+        return tool
 
     def data(self) -> Data:
         if self._data is None:

@@ -4,7 +4,7 @@ The model chooses how a value is spelt, so two spellings of one value must make 
 """
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from hashlib import sha256
 from typing import Annotated
@@ -18,6 +18,8 @@ from turnstep.kernel.spec.parts import ToolSpec
 _EXACT = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
 _LONGEST = 200
 _Instant = Annotated[datetime, msgspec.Meta(tz=True)]
+_Time = Annotated[time, msgspec.Meta(tz=True)]
+_ANY_DAY = date(2000, 1, 2)
 
 
 def claims(tool: ToolSpec, arguments: Data) -> tuple[str, ...]:
@@ -40,4 +42,6 @@ def _plain(value: Json, has_decimals: bool) -> Json:
         return msgspec.Raw(str(number.normalize(_EXACT) or Decimal()).encode())
     with suppress(msgspec.ValidationError, OverflowError):
         return msgspec.convert(value, _Instant).astimezone(UTC)
+    with suppress(msgspec.ValidationError):
+        return datetime.combine(_ANY_DAY, msgspec.convert(value, _Time)).astimezone(UTC).timetz()
     return value

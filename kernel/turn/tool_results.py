@@ -55,6 +55,8 @@ def _write(d: Draft, call: Call) -> Call:
     here, output = queries.layout(d), call.output
     if output is None or (tool := here.offers[call.name].tool) is None:
         return call
+    if here.offers[call.name].form is not None and not call.submits:  # Its tool has not run.
+        return call
     changes = Changes(output.state, output.local)
     fault = _broken_promise(d, tool, output) or _task_fault(d, call, output)
     if fault := fault or write(d, here.phase.name, tool.sets, changes, output.arrival):

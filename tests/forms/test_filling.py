@@ -41,6 +41,15 @@ async def test_one_value_at_a_time_costs_one_model_call_a_turn(talk):
     assert len(talk.model.requests) == 3
 
 
+async def test_a_form_keeps_its_tools_promise_only_once_it_has_called_it():
+    @tool(sets=["sent"], ensures=["sent"])
+    def send(ctx, to: str, euros: int):
+        ctx.state["sent"] = True
+
+    talk = with_form(Form(send, ask={"euros": "How much?"}))
+    assert (await talk.say("Pay Ann", call("send", to="Ann"))).text == "How much?"
+
+
 async def test_values_out_of_order(talk):
     assert (await talk.say("Send 50", call("transfer", euros=50))).text == "Who is it for?"
     reply = await talk.say("Maria", call("transfer", recipient="Maria"))

@@ -84,6 +84,20 @@ async def test_an_argument_that_no_question_could_read_back_is_refused():
     assert "euros: no such argument" in results(d.model)[0]
 
 
+async def test_a_default_that_the_policy_cannot_see_is_not_used():
+    @tool(allow=~Has(Arg("euros")) | Below(Arg("euros"), 500))
+    def tip(ctx, euros: Decimal = 999.99):
+        ctx.deps.append(euros)
+
+    @tool(schema={"type": "object", "properties": {"to": {"type": "string"}}}, once_per="to")
+    def gift(ctx, to="Ada"):
+        ctx.deps.append(to)
+
+    d = await after(with_tools(tip, gift), call("tip"), call("gift"), call("gift", to="Ada"))
+    assert d.ran == ["Ada"]
+    assert "euros: missing" in results(d.model)[0]
+
+
 async def test_refuse_in_a_tool_writes_nothing_logs_nothing_and_spends_nothing(caplog):
     @tool(once_per="to")
     def pay(ctx, to: str, euros: int):
