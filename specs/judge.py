@@ -180,7 +180,9 @@ def _is_changed(key: str, before: State, taken: Step) -> bool:
     """To undo a transition that has failed is no change."""
     has_failed = any(isinstance(effect, TurnFailed) for effect in taken.effects)
     old = _holdings((has_failed and before.progress.checkpoint) or before, key)
-    return _holdings(taken.state, key) != old if old else _is_overwritten(key, before, taken)
+    new = _holdings(taken.state, key)
+    is_hidden = new.get("") is not None and len(new) > 1
+    return new != old if old else is_hidden or _is_overwritten(key, before, taken)
 
 
 def _is_overwritten(key: str, before: State, taken: Step) -> bool:

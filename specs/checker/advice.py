@@ -17,7 +17,7 @@ from turnstep.specs.checker import shape
 from turnstep.specs.checker.model import guesses
 from turnstep.specs.checker.report import Finding
 from turnstep.specs.edits import with_tool
-from turnstep.specs.judge import entries, facts_of
+from turnstep.specs.judge import entries, facts_of, with_decimals
 from turnstep.specs.rulebook import Rulebook
 from turnstep.specs.rules import Watch
 
@@ -91,7 +91,9 @@ def _of_rule(watch: Watch, finding: Finding, spec: FlowSpec) -> Iterator[Edit]:
         for setter, _ in _outputs(finding)[-1:]:
             yield _also(spec, setter, "when", ~Has(name))
     elif kind == "started":
-        yield from _of_tool(watch, spec)
+        # Once the tool has a policy, its spec will list its decimal parameters.
+        tool = with_decimals(next(tool for tool in spec.tools if tool.name == name))
+        yield from _of_tool(watch, with_tool(spec, name, decimals=tool.decimals))
     elif watch.needs is not None and moves:
         if isinstance(watch.needs, Has) and isinstance(key := watch.needs.key, str):
             for mover in [tool for tool, output in _outputs(finding)[-1:] if output.go == name]:

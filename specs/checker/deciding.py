@@ -118,6 +118,10 @@ def _changes(key: str, model: Model) -> Iterator[Goal]:
             only_unsets = all(within(arc.leaves, slot.cases[0]) for slot in written)
             is_there = any_of([~slot.cases[0] for slot in written])
             yield Goal(arc.narrowed(needs=is_set & is_there if only_unsets else is_set))
+            if written[1:]:  # One write may set the key and hide it at once.
+                shared, *own = slots
+                hidden = model.keys.passing(Has(key), shared)[0] & any_of(~x.cases[0] for x in own)
+                yield Goal(arc.narrowed(leaves=hidden))
 
 
 def _is_enforced(watch: Watch, spec: FlowSpec) -> bool:

@@ -33,7 +33,7 @@ def problem_with(rule: Watch | Predicate, trace: Sequence[Step] = ()) -> str:
         return "It is not true at the end of this conversation."
     kind, name = rule.trigger
     if kind == "changed":
-        return f"{name} can change after it has been set."
+        return f"Once {name} is set, it can change or be hidden by a phase's own data."
     happens = f"Phase {name!r} can be entered" if kind == "entered" else f"{name} can run"
     if rule.needs is not None:
         return f"{happens} {_undecided(rule, rule.needs, trace) or _unmet(rule.needs)}."
@@ -111,7 +111,7 @@ def doubt(survey: Survey, plan: Sequence[Leg], stuck: Wanted | None) -> str:
 def _refused_value(survey: Survey, plan: Sequence[Leg]) -> str:
     for variable, value in (change for leg in plan for change in leg.changed.items()):
         slot = variable.label
-        if isinstance(slot, Slot) and not survey.can_store(slot.key, value, slot.bag):
+        if isinstance(slot, Slot) and not survey.can_store(slot.key, value):
             return (
                 f"It seems to rest on what state_type= says of {slot.key}, of which a proof uses "
                 "only the JSON type. Put the condition in when= or allow=."

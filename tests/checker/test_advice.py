@@ -1,9 +1,11 @@
 """A fix works when it is applied to the source just as it is worded."""
 
+from decimal import Decimal
+
 import pytest
 
 from tests.checker.planted import END, a_tool
-from turnstep import Arg, Edge, Flow, FlowError, Has, In, Key, Phase, Team, tool
+from turnstep import Arg, Below, Edge, Flow, FlowError, Has, In, Key, Phase, Team, tool
 from turnstep.specs import check, host, on_entering, only_after, only_if, set_once
 
 
@@ -48,6 +50,15 @@ def test_an_edge_is_changed_and_not_joined_by_another(before, words, after):
     rule = on_entering("q", needs="k")
     assert fix_for(flow(before), rule) == words
     assert check(flow(after), [rule])
+
+
+def test_a_bound_on_a_decimal_is_offered():
+    def refund(euros: Decimal):
+        """Pay it back."""
+
+    flow = Flow("f", [Phase("desk", tools=[tool(refund, sets=[])])])
+    rule = only_if(tool="refund", holds=Below(Arg("euros"), 500))
+    assert fix_for(flow, rule) == "Give refund allow=Below(Arg('euros'), 500)."
 
 
 def team(back, **options):

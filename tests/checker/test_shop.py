@@ -119,7 +119,7 @@ FAULTS = {
         replace(SPEC, local_keys=("customer",)),
         "customer never changes",
         "in the phase's own data",
-        2,
+        1,
     ),
 }
 

@@ -13,7 +13,16 @@ from tests.checker.planted import a_tool, never_run
 from turnstep import Above, Arg, Below, Edge, Equals, Flow, Has, In, Limits, Phase, Team
 from turnstep.kernel import Event, ReplayFault, Retry, ToolSpec, steps
 from turnstep.kernel.spec.layout import Offer
-from turnstep.specs import at_most_once, check, comes_before, host, only_after, only_if, set_once
+from turnstep.specs import (
+    at_most_once,
+    check,
+    comes_before,
+    host,
+    on_entering,
+    only_after,
+    only_if,
+    set_once,
+)
 from turnstep.specs.checker import deciding, shape
 from turnstep.specs.checker.model import coverage, limits
 from turnstep.specs.checker.model.graph import Model
@@ -121,6 +130,33 @@ def test_a_sub_flow_ends_with_a_result_only_if_a_tool_has_succeeded():
     phases = [Phase("home"), Phase("pay", tools=[a_tool("wire")])]
     flow = Flow("f", phases, edges=[Edge("home", "pay", when=Has("auth"))], subflows=[auth])
     assert check(flow, [only_after(tool="wire", succeeded="code")])
+
+
+def test_to_begin_a_sub_flow_again_unsets_its_result_though_no_tool_runs():
+    auth = Flow("auth", [Phase("ask", tools=[a_tool("code", once=True)])], description="Sign in.")
+    phases = [Phase("home"), Phase("desk", tools=[a_tool("join", sets=["member"])])]
+    edges = [Edge("home", "desk", on="enter", when=Has("auth"), tool_only=True)]
+    edges.append(Edge("desk", "home", on="leave"))
+    flow = Flow("f", phases, edges=edges, subflows=[auth], local_keys=[])
+    rule = on_entering("home", needs=~Has("member") | Has("auth"))
+    assert [finding.rule for finding in check(flow, [rule]).findings] == [rule.statement]
+
+
+def test_one_write_may_set_a_key_and_hide_it():
+    def flow(**options):
+        return Flow("f", [Phase("a", tools=[a_tool("login", sets=["user"], once=True)])], **options)
+
+    assert check(flow(local_keys=[]), [set_once("user")])
+    (finding,) = check(flow(), [set_once("user")]).findings
+    assert "local_keys=[]" in finding.fix
+
+
+@pytest.mark.parametrize("bound", [10**30, 10**500])
+def test_there_are_values_around_the_largest_bounds(bound):
+    between = [Above(Arg("n"), bound), Below(Arg("n"), bound + 1)]
+    classes = {class_of(between, value) for value in argument_classes(between)}
+    for value in (bound - 1, Decimal(f"{bound}.5"), bound + 2):
+        assert class_of(between, value) in classes
 
 
 @pytest.mark.parametrize("kind", coverage.ACCOUNTS)

@@ -249,6 +249,10 @@ def test_a_key_that_only_a_phase_may_hold_is_written_there():
     phases = [Phase("which", tools=[a_tool("find", sets=["payment"])]), Phase("why")]
     edges = [Edge("which", "why", when=Has("payment"))]
     assert check(Flow("f", phases, edges=edges, local_keys=["payment"], state_type=Data))
+    # `ensures` is about the flow's data, in which the type leaves no room for this key.
+    phases[0] = Phase("which", tools=[a_tool("find", sets=["payment"], ensures=["payment"])])
+    report = check(Flow("f", phases, edges=edges, local_keys=["payment"], state_type=Data))
+    assert "No conversation enters phase 'why'" in report.findings[-1].problem
 
 
 def test_a_typed_key_is_overwritten_with_a_value_of_its_type():

@@ -52,6 +52,14 @@ def handoffs(spec: FlowSpec) -> Guesses:
     )
 
 
+def resumes(phase: PhaseSpec) -> Guesses:
+    return (
+        f"A reply in phase {phase.name!r} may be interrupted and taken up again, and the model is "
+        "then asked before a condition sees what after_reply wrote. To be safe, guard the tools "
+        "with when=.",
+    )
+
+
 def roams(subject: str) -> Guesses:
     return (f"{subject} may go to any phase. Give the phase goes_to=[...] to say where.",)
 

@@ -149,9 +149,9 @@ class Keys:
         refused = [
             case
             for key, slots in self._slots.items()
-            for bag, slot in slots.items()
+            for slot in slots.values()
             for value, case in zip(slot.values, slot.cases, strict=True)
-            if not self._survey.can_store(key, value, bag)
+            if not self._survey.can_store(key, value)
         ]
         return ~self._space.any_of(reversed(refused))
 

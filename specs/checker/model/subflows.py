@@ -96,6 +96,8 @@ def add_stack_moves(model: Model, layout: PhaseLayout) -> None:
     if is_inside:
         _add_endings(model, layout)
         _add_returns(model, layout)
+    if offered or is_inside:  # A command to the stack may be all that a reply has.
+        model.add(("calling", name), ("called", name), rare=True)
     for subflow in model.position:  # as a turn closes
         _add_emptying(model, ("idle", name), subflow)
 
@@ -159,7 +161,6 @@ def _add_endings(model: Model, layout: PhaseLayout) -> None:
     name, subflow = layout.phase.name, layout.member.name
     for kind in (*_BETWEEN_CALLS, "idle"):  # It is cancelled, or dropped with another.
         model.add((kind, name), (kind, name), assigns=[(model.position[subflow], None)], rare=True)
-    model.add(("calling", name), ("called", name), rare=True)  # That may be all that a reply does.
     for node in (("calling", name), ("called", name), ("confirmed", name)):  # It is begun anew.
         _add_emptying(model, node, subflow)
     for kind in _ROUTING if layout.phase.final else ():

@@ -57,7 +57,10 @@ class Survey:
                 for test in comparisons(condition):
                     self._note(test, bag_for(layout, offer), offer.tool if offer else None)
         self.local_values = {key: self._classes(key, self._choices(key)) for key in self.tests}
-        self.values = {k: self._classes(k, [ABSENT, *v]) for k, v in self.local_values.items()}
+        self.values = {
+            key: self._classes(key, [ABSENT, *(values if self._may_be_shared(key) else ())])
+            for key, values in self.local_values.items()
+        }
         self.argument_values = {at: argument_classes(t) for at, t in self.argument_tests.items()}
 
         # Code with no sets= does not count here. If it did, to declare less would prove more.
@@ -87,13 +90,9 @@ class Survey:
             self._domains[key] = Domain(root.get("properties", {}).get(key, {}), root)
         return self._domains[key]
 
-    def can_store(self, key: str, value: Json, bag: str | None = None) -> bool:
-        """With a `state_type`, only a phase's own data may hold a key that it does not declare."""
-        root = self.spec.state_schema
-        if root is None or value is ABSENT or key in self.spec.subflow_named:
-            return True
-        has_room = bag is not None or key in root.get("properties", {})
-        return has_room and self.domain(key).admits(value)
+    def can_store(self, key: str, value: Json) -> bool:
+        is_free = self.spec.state_schema is None or key in self.spec.subflow_named
+        return is_free or value is ABSENT or self.domain(key).admits(value)
 
     def other_value(self, key: str, used: Sequence[Json]) -> Json:
         """One that the key may hold and that is none of those, or else `ABSENT`."""
@@ -140,6 +139,11 @@ class Survey:
         if any(role in MOVING_ROLES for role in layout.phase.code):
             targets.update(self.handler_targets(layout.phase))
         return targets
+
+    def _may_be_shared(self, key: str) -> bool:
+        """With a `state_type`, only a phase's own data may hold a key that it does not declare."""
+        root = self.spec.state_schema
+        return root is None or key in root.get("properties", {})
 
     def _declarations(self) -> Iterator[tuple[str, ...] | None]:
         """The `sets` of all the flow's code."""

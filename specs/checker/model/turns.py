@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turnstep.kernel import Goto, PhaseSpec, Signal, Start, UserSaid
+from turnstep.kernel import FlowSpec, Goto, PhaseSpec, Signal, Start, UserSaid
 from turnstep.kernel.spec.layout import PhaseLayout
 from turnstep.specs.checker.model import guesses
 from turnstep.specs.checker.model.arcs import Code, Fires, Node, Reply, Send
@@ -130,6 +130,10 @@ def _add_ending(model: Model, layout: PhaseLayout) -> None:
     finish = ("finish", name)
     model.add(at, ("reviewed", name))
     model.add(("reviewed", name), finish)
+    if at[0] == "after" and _awaits_delivery(model.spec):
+        # If fixed words are cut short on their way, the hooks still run. A retry then asks the
+        # model without a look at the edges.
+        model.add(("reviewed", name), ("speak", name), rare=True, guesses=guesses.resumes(phase))
     for owner in model.spec.phases:
         for action in (each for each in owner.actions if each.at == "turn_end"):
             owed = model.flag("owed", owner.name, action.name)
@@ -138,6 +142,12 @@ def _add_ending(model: Model, layout: PhaseLayout) -> None:
     model.add(finish, ("idle", name), rare=phase.final)
     if phase.final and not layout.member.is_subflow:
         model.add(finish, END)
+
+
+def _awaits_delivery(spec: FlowSpec) -> bool:
+    """Whether a turn ever waits for its words to arrive: for a question, or a turn-end action."""
+    actions = [action for phase in spec.phases for action in phase.actions]
+    return any(tool.confirm for tool in spec.tools) or any(a.at == "turn_end" for a in actions)
 
 
 def _add_moving_code(model: Model, source: Node, target: Node, phase: PhaseSpec, role: str) -> None:

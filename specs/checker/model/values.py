@@ -5,7 +5,7 @@ every value that a test names, one on each side of and between all the numbers, 
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from decimal import Decimal
+from decimal import Context, Decimal
 from itertools import pairwise, product
 from math import ceil, floor, prod
 
@@ -24,6 +24,7 @@ WORDS = "..."
 """Stands for any text, since the kernel decides nothing by what a text says."""
 
 _MOST_CLASSES = 2_000
+_EXACT = Context(prec=10_000)  # more digits than any number that can be stored
 
 
 def verdict(test: Comparison, value: Json, *, in_call: bool) -> bool | None:
@@ -85,10 +86,13 @@ def candidates(tests: Sequence[Comparison], *, decimals: bool = False) -> list[J
 
 
 def _numbers_around(values: Sequence[Json]) -> Iterator[int | float | Decimal]:
-    marks = {as_decimal(value) for value in values}
+    # Text such as "1e999999" is only ever tested for equality, and is too large to count from.
+    marks = {as_decimal(value) for value in values if not isinstance(value, str)}
+    spelt = (as_decimal(value) for value in values if isinstance(value, str))
+    marks |= {mark for mark in spelt if mark is not None and abs(mark.adjusted()) < 400}
     # A large float is compared as the whole number that it is, and not as the one that it spells.
     marks |= {Decimal(value) for value in values if isinstance(value, float) and abs(value) > 2**53}
-    ordered = sorted(mark for mark in marks if mark is not None and mark.adjusted() < 400)
+    ordered = sorted(mark for mark in marks if mark is not None)
     for mark in ordered:
         yield from (
             floor(mark) + 1,
@@ -96,7 +100,8 @@ def _numbers_around(values: Sequence[Json]) -> Iterator[int | float | Decimal]:
             int(mark) if mark == int(mark) else float(mark),
         )
     for low, high in pairwise(ordered):
-        yield from (float((low + high) / 2), (low + high) / 2, low, high)
+        middle = _EXACT.divide(_EXACT.add(low, high), 2)
+        yield from (float(middle) if middle.adjusted() < 300 else middle, middle, low, high)
 
 
 def _twins(items: list[Json], decimals: bool) -> Iterator[tuple[Json, ...]]:

@@ -259,6 +259,8 @@ class Maker:
         if self.has("rules_1") or (local_keys and self.small and self.chance(0.5)):
             local_keys = None
         types = {"x": {"type": ["integer", "null"]}, "y": {}}
+        if local_keys and self.has("state_type") and self.chance(0.5):
+            del types["x"]  # Only a phase's own data may then hold it.
         return FlowSpec(
             "random",
             tuple(phases),

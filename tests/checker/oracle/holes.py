@@ -76,7 +76,7 @@ HOLES = {
     "a hook fails": Hole(cued(Code, lambda cue: cue.fails), "hook code_fails automatic_edge", 3),
     "goto follows a failed start": Hole(rare("seeded", "going"), "goto hook code_fails", 0),
     "a refused message skips the edges": Hole(
-        rare("idle", "speak"), "on_message automatic_edge after_reply turn_end two_keys", 39
+        rare("idle", "speak"), "on_message automatic_edge after_reply when", 1
     ),
     "a nudge skips the edges": Hole(
         cued(Fires, lambda cue: not cue.target), "idle automatic_edge after_reply", 3
@@ -97,6 +97,9 @@ HOLES = {
     ),
     "a turn runs out of handoffs": Hole(
         rare("going", "speak"), "team automatic_edge two_calls", 11
+    ),
+    "a resumed turn skips the edges": Hole(
+        rare("reviewed", "speak"), "interrupt confirm after_reply automatic_edge", 3
     ),
     "a final phase does not end": Hole(rare("finish", "idle"), "final after_reply unheard", 31),
     "a turn-end action writes": Hole(between("finish", "finish"), "turn_end", 0),

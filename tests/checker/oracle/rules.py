@@ -37,7 +37,9 @@ def _seen_in(world, move):
         is_undone = before.progress.checkpoint and TurnFailed in map(type, move.effects)
         for key in world.keys:
             old = _held(before.progress.checkpoint if is_undone else before, key)
-            if old != _held(after, key) and any(value is not None for value in old.values()):
+            new = _held(after, key)
+            is_hidden = new.get("") is not None and len(new) > 1
+            if old != new and (is_hidden or any(value is not None for value in old.values())):
                 yield "changed", key
 
 
