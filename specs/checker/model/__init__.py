@@ -20,7 +20,8 @@ the same entries, starts and writes. Nothing is counted, so nothing is bounded:
 - Any depth of digressions, forms and sub-flows. See `digressions`, `calls` and `subflows`.
 - Any values. A key has one value for each class that its conditions can tell apart. See `keys`.
 - Failures. A retry goes on from where the turn failed, as if it had not. A turn that is not retried
-  leaves its phase idle, with a failed transition undone.
+  leaves its phase idle, with a failed transition undone. A retry that goes on at `speak` has no
+  look at the edges, so each way in which one can be due by then has a rare arc of its own.
 - Limits, guards, guardrails, approvals and types. They only ever stop something, and the graph may
   stop anywhere that the kernel may. The exception is a limit on transitions or handoffs that keeps
   a condition from firing its edge, which is a rare arc.
