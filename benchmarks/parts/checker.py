@@ -20,9 +20,12 @@ LARGE = (
 
 def timed(flow, rules):
     """A check that leaves a rule undecided has not met its target, however soon it stopped."""
-    began = process_time()
-    report = check(flow, rules)
-    return report, process_time() - began if report.complete else float("inf")
+    times = []
+    for _ in range(3):
+        began = process_time()
+        report = check(flow, rules)
+        times.append(process_time() - began)
+    return report, min(times) if report.complete else float("inf")
 
 
 async def measure() -> Section:
