@@ -4,7 +4,7 @@ Every host with such calls builds its events here, so all of them refuse the sam
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from turnstep.adapters.authoring.attachment import Attachment
 from turnstep.adapters.authoring.data import as_json
@@ -66,6 +66,9 @@ def interruption(heard: str | None, turn: int | None) -> Interrupt:
 def data(value: Mapping[str, Any] | None, name: str) -> Data:
     if value is not None and not isinstance(value, Mapping):
         raise RejectedError("invalid", f"{name}= is a dict, not {type(value).__name__}.")
+    for key in value or ():  # On the way to a workflow, JSON would turn 1 into "1".
+        if not isinstance(cast(object, key), str):
+            raise RejectedError("invalid", f"The key {key!r} is not a string. Use strings as keys.")
     return {key: as_json(item, f"{name}[{key!r}]") for key, item in (value or {}).items()}
 
 

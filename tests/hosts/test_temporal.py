@@ -522,6 +522,7 @@ async def test_a_bad_argument_is_refused_by_name_before_the_workflow_hears_of_it
         (chat.send("Hi.", answers=True), "answers= takes"),
         (chat.decide("1.t1", approve="no"), "approve= is True or False"),
         (chat.add_reply("Hi.", deliver="no"), "deliver= is True or False"),
+        (chat.signal("next", {1: 2}), "The key 1 is not a string"),
         (chat.interrupt(turn="1"), "turn= is a reply's turn"),
     ):
         assert words in str(await rejection(request))
