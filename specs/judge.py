@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from turnstep.adapters.authoring.tools.coercion import decimals_of
 from turnstep.adapters.errors import FlowError
 from turnstep.effects import (
     ConfirmationClosed,
@@ -131,16 +132,9 @@ def entries(taken: Step) -> tuple[Entered, ...]:
 
 def with_decimals(tool: ToolSpec) -> ToolSpec:
     """Only a tool with a policy lists its decimal parameters, but a rule may read any tool's."""
-    properties = tool.schema.parameters.get("properties") or {}
-    found = [name for name, schema in properties.items() if _is_decimal(schema)]
-    return tool if tool.has_policy or tool.decimals else replace(tool, decimals=tuple(found))
-
-
-def _is_decimal(schema: Json) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    inner = [schema.get("items"), *schema.get("anyOf", ())]
-    return schema.get("format") == "decimal" or any(map(_is_decimal, inner))
+    if tool.has_policy or tool.decimals:
+        return tool
+    return replace(tool, decimals=decimals_of(tool.schema.parameters))
 
 
 def _is_met(needs: Condition, fact: Fact, call: _Call | None, before: State, taken: Step) -> bool:

@@ -49,6 +49,19 @@ def may_be_non_finite(value: Json) -> bool:
     return bool(_NON_FINITE.search(msgspec.json.encode(value).decode().replace("_", "")))
 
 
+def decimals_of(schema: Data) -> tuple[str, ...]:
+    """The properties whose text stands for a decimal number."""
+    properties = schema.get("properties") or {}
+    return tuple([name for name, part in properties.items() if _is_decimal(part)])
+
+
+def _is_decimal(schema: Json) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    inner = [schema.get("items"), *schema.get("anyOf", ())]
+    return schema.get("format") == "decimal" or any(map(_is_decimal, inner))
+
+
 def _coerce(value: Json, nodes: list[Json], root: Data) -> Json:
     """`nodes` are the parts of the schema of which the value must fit one."""
     options = [option for node in nodes for option in _options(node, root)]

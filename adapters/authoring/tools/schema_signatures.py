@@ -18,7 +18,7 @@ from referencing.jsonschema import DRAFT202012
 from turnstep.adapters.authoring.callbacks import Function
 from turnstep.adapters.authoring.data import Unstorable, as_json
 from turnstep.adapters.authoring.tools.callables import VARIADIC, docstring_of
-from turnstep.adapters.authoring.tools.coercion import coerce
+from turnstep.adapters.authoring.tools.coercion import coerce, decimals_of
 from turnstep.adapters.authoring.tools.signatures import BadArguments, Signature
 from turnstep.effects import Data, Json
 
@@ -45,7 +45,7 @@ class SchemaSignature(Signature):
         )
         self._properties: Data = self.schema.get("properties", {})
         self.names = tuple(self._properties)
-        self.decimals = tuple([name for name in self.names if _is_decimal(self._properties[name])])
+        self.decimals = decimals_of(self.schema)
         self._defaults = {
             name: part["default"]
             for name, part in self._properties.items()
@@ -126,13 +126,6 @@ def _usable(written: object) -> Data:
     except Unresolvable as error:
         raise ValueError(f'It refers to {error.ref!r}. Put that under its "$defs".') from None
     return schema
-
-
-def _is_decimal(schema: Json) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    inner = [schema.get("items"), *schema.get("anyOf", ())]
-    return schema.get("format") == "decimal" or any(map(_is_decimal, inner))
 
 
 def _dialect(schema: Data) -> Any:
