@@ -38,7 +38,8 @@ class Rulebook:
 
     def doubts(self, spec: FlowSpec) -> list[str]:
         """The keys that may be misspelt in `on_entering` rules, which take any key."""
-        return [fault for rule in self.watches for fault in _key_faults(rule, spec, self.host)]
+        entering = [rule for rule in self.watches if rule.trigger.kind == "entered"]
+        return [fault for rule in entering for fault in _key_faults(rule, spec, self.host)]
 
 
 def _host_among(rules: Sequence[object]) -> Host:
@@ -83,6 +84,8 @@ def _key_faults(rule: Watch, spec: FlowSpec, host: Host) -> Iterator[str]:
     """A key that nothing writes never changes, so a rule about a misspelt one might just hold."""
     kind, name = rule.trigger
     keys = [name] if kind == "changed" else list(keys_read(rule.needs))
+    if not keys:
+        return
     actions = [action for phase in spec.phases for action in phase.actions]
     writers: list[Any] = [*spec.tools, *(phase for phase in spec.phases if phase.code), *actions]
     # Unless it is declared, the application may seed a key, which breaks a rule that reads it.

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from turnstep.effects import ToolOutput
-from turnstep.kernel import Condition, Done, Edge, FlowSpec, Has
+from turnstep.kernel import Condition, Done, Edge, FlowSpec, Has, ToolSpec
 from turnstep.kernel.spec import validation
 from turnstep.kernel.spec.conditions import Both, Either, Not
 from turnstep.kernel.spec.layout import short_name
@@ -92,12 +92,12 @@ def _of_rule(watch: Watch, finding: Finding, spec: FlowSpec) -> Iterator[Edit]:
             yield _also(spec, setter, "when", ~Has(name))
     elif kind == "started":
         # Once the tool has a policy, its spec will list its decimal parameters.
-        tool = with_decimals(next(tool for tool in spec.tools if tool.name == name))
+        tool = with_decimals(_tool(spec, name))
         yield from _of_tool(watch, with_tool(spec, name, decimals=tool.decimals))
     elif watch.needs is not None and moves:
         if isinstance(watch.needs, Has) and isinstance(key := watch.needs.key, str):
             for mover in [tool for tool, output in _outputs(finding)[-1:] if output.go == name]:
-                keys = [*next(tool.ensures for tool in spec.tools if tool.name == mover), key]
+                keys = [*_tool(spec, mover).ensures, key]
                 words = f"If {mover} always sets {key}, promise that with ensures={keys!r}."
                 yield words, with_tool(spec, mover, ensures=tuple(keys))
         yield from _guarding(spec, *moves[-1], watch.needs)
@@ -122,9 +122,8 @@ def _of_tool(watch: Watch, spec: FlowSpec) -> Iterator[Edit]:
         if watch.cleared_by is None:
             yield words, edited
         else:
-            used_up = next(tool.consumes for tool in spec.tools if tool.name == name)
             words += f" Also add {key!r} to its consumes=, so that each run uses it up."
-            yield words, with_tool(edited, name, consumes=(*used_up, key))
+            yield words, with_tool(edited, name, consumes=(*_tool(spec, name).consumes, key))
 
 
 def _outputs(finding: Finding) -> list[tuple[str, ToolOutput]]:
@@ -149,7 +148,7 @@ def _marks(watch: Watch, spec: FlowSpec) -> list[str]:
 
 def _also(spec: FlowSpec, name: str, option: str, condition: Condition) -> Edit:
     """Have a tool's `when` or `allow` demand this too."""
-    old = next(getattr(tool, option) for tool in spec.tools if tool.name == name)
+    old = getattr(_tool(spec, name), option)
     code = _as_code(condition)
     words = (
         f"Give {name} {option}={code}."
@@ -193,6 +192,10 @@ def _guarded(edge: Edge, when: Condition) -> Edge:
 
 def _joined(old: Condition | None, new: Condition) -> Condition:
     return new if old is None else old & new
+
+
+def _tool(spec: FlowSpec, name: str) -> ToolSpec:
+    return next(tool for tool in spec.tools if tool.name == name)
 
 
 def _edges(spec: FlowSpec, source: str, target: str) -> list[Edge]:

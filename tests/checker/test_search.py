@@ -1,12 +1,11 @@
 """The search's shortcuts: they save work on large flows, and change no verdict or plan's cost."""
 
-from functools import reduce
 from itertools import cycle, pairwise, permutations, product
-from operator import and_
 from random import Random
 
 import pytest
 
+from benchmarks.large_flows import all_set
 from tests.checker.oracle.comparing import is_proved, model_with
 from tests.checker.oracle.world import World
 from tests.checker.planted import a_tool
@@ -22,10 +21,6 @@ from turnstep.specs.checker.search import Budget, Goal, best_plan, by_guesses, l
 
 KEYS = ("a", "b", "c", "d")
 SEEDS = range(15)
-
-
-def all_set(keys):
-    return reduce(and_, map(Has, keys))
 
 
 def errands(seed):
