@@ -13,6 +13,7 @@ from turnstep.adapters.runtime.journals import checked_id
 from turnstep.adapters.runtime.replies import Answers
 from turnstep.effects import Data, Decision
 from turnstep.kernel import AssistantSaid, Done, Goto, Interrupt, Signal, UserSaid, hosting
+from turnstep.kernel.wording import key_not_text
 
 
 def message(
@@ -68,7 +69,7 @@ def data(value: Mapping[str, Any] | None, name: str) -> Data:
         raise RejectedError("invalid", f"{name}= is a dict, not {type(value).__name__}.")
     for key in value or ():  # On the way to a workflow, JSON would turn 1 into "1".
         if not isinstance(cast(object, key), str):
-            raise RejectedError("invalid", f"The key {key!r} is not a string. Use strings as keys.")
+            raise RejectedError("invalid", key_not_text(key))
     return {key: as_json(item, f"{name}[{key!r}]") for key, item in (value or {}).items()}
 
 
